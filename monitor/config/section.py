@@ -1,0 +1,64 @@
+"""What every section of the config shares."""
+
+import difflib
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    model_validator,
+)
+
+from monitor.config.values import Address, parse_duration
+
+Item = TypeVar("Item")
+
+
+class KeyedError(ValueError):
+    """A mistake at `keys`, below the section whose validator found it."""
+
+    def __init__(self, keys: tuple[str | int, ...], message: str) -> None:
+        super().__init__(message)
+        self.keys = keys
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if given is None:
+            return {}
+        if isinstance(given, dict):
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in given:
+                if key not in known:
+                    close = difflib.get_close_matches(str(key).lower(), known, n=1)
+                    hint = f"did you mean {close[0]}?" if close else f"use {', '.join(known)}"
+                    raise KeyedError((str(key),), f"unknown key; {hint}")
+        return given
+
+
+def _as_list(value: object) -> object:
+    """Lets one item, or a comma-separated environment variable, stand for a list."""
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+def _above_zero(duration_ms: int) -> int:
+    if duration_ms == 0:
+        raise ValueError("must be longer than 0s")
+    return duration_ms
+
+
+Items = Annotated[tuple[Item, ...], BeforeValidator(_as_list)]
+Text = Annotated[str, Field(min_length=1)]
+DelayMs = Annotated[int, BeforeValidator(parse_duration)]
+DurationMs = Annotated[DelayMs, AfterValidator(_above_zero)]
+HostPort = Annotated[Address, PlainValidator(Address.parse)]

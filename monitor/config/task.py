@@ -1,0 +1,260 @@
+"""One task's settings: its streams, classes, windows and alerts."""
+
+import re
+from collections.abc import Hashable, Iterable
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from monitor.config.section import DelayMs, DurationMs, Items, KeyedError, Section, Text
+from monitor.config.values import DAY_MS, MINUTE_MS, class_key, format_duration, parse_duration
+
+Stream = Literal["predictions", "labels"]
+STREAMS: tuple[Stream, Stream] = ("predictions", "labels")
+Metric = Literal["precision", "recall", "specificity", "f1", "accuracy"]
+
+# These follow from the widths of the fields that the join keeps for each id.
+MAX_CLASSES = 250
+MAX_SEGMENTS = 4
+MAX_SEGMENT_VALUES = 250
+MAX_SERIES = 65_000
+
+BUCKETS_PER_SPAN = 60
+# A delayed window keeps its buckets all through the delay.
+MAX_DELAY_IN_SPANS = 1000
+
+
+def _check_topic(topic: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic):
+        raise ValueError(f'"{topic}" is not a topic name; use letters, digits, ".", "_" and "-"')
+    return topic
+
+
+def _check_path(path: str) -> str:
+    if not all(path.split(".")):
+        raise ValueError(f'"{path}" is not a field path; write it like txn.id')
+    return path
+
+
+FieldPath = Annotated[str, AfterValidator(_check_path)]
+
+
+class EventFields(Section):
+    id: Annotated[Items[FieldPath], Field(min_length=1)] = ("id",)
+    time: FieldPath = "time"
+
+
+class PredictionFields(EventFields):
+    model: FieldPath = "model"
+    version: FieldPath = "version"
+    prediction: FieldPath = "prediction"
+    score: FieldPath = "score"
+
+
+class LabelFields(EventFields):
+    label: FieldPath = "label"
+    deleted: FieldPath = "deleted"
+
+
+class Source(Section):
+    topic: Annotated[str, AfterValidator(_check_topic)] | None = None
+
+
+class Predictions(Source):
+    fields: PredictionFields = PredictionFields()
+
+
+class Labels(Source):
+    fields: LabelFields = LabelFields()
+
+
+class Window(Section):
+    name: Text
+    span_ms: DurationMs = Field(alias="span")
+    clock: Literal["arrival", "prediction"] = "arrival"
+    delay_ms: DelayMs = Field(0, alias="delay")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_shorthand(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            return {"name": given.get("span", "window")} | given
+        if isinstance(given, cls):
+            return given
+        if parse_duration(given) == 0:
+            raise ValueError("must be longer than 0s")
+        return {"name": given, "span": given}
+
+    @model_validator(mode="after")
+    def _check_clock(self) -> Self:
+        if self.clock == "arrival" and self.delay_ms:
+            raise KeyedError(("delay",), "needs clock: prediction; add that, or drop the delay")
+        if self.clock == "prediction" and self.span_ms % MINUTE_MS:
+            raise KeyedError(("span",), "must be whole minutes with clock: prediction")
+        if self.delay_ms > MAX_DELAY_IN_SPANS * self.span_ms:
+            raise KeyedError(("delay",), f"is over {MAX_DELAY_IN_SPANS} spans; widen the span")
+        return self
+
+    @property
+    def bucket_ms(self) -> int:
+        return self.span_ms // BUCKETS_PER_SPAN
+
+    @property
+    def reach_ms(self) -> int:
+        """The furthest behind the clock that the window's oldest bucket can begin."""
+        return self.span_ms + self.delay_ms + self.bucket_ms
+
+
+class DefaultLabel(Section):
+    value: str
+    after_ms: DurationMs = Field(alias="after")
+
+
+class FloorAlert(Section):
+    metric: Metric
+    below: float = Field(gt=0, lt=1)
+    window: str = "1h"
+    name: Text | None = None
+    class_name: str | None = Field(None, alias="class")
+    model: str | None = None
+
+    @property
+    def title(self) -> str:
+        return self.name or f"{self.metric}_below_{self.below:g}"
+
+    def covers(self, model: str) -> bool:
+        return self.model in (None, model)
+
+
+class Limits(Section):
+    models: int = Field(200, ge=1)
+    versions: int = Field(200, ge=1)
+    segment_values: int = Field(100, ge=1, le=MAX_SEGMENT_VALUES)
+
+    @model_validator(mode="after")
+    def _check_total(self) -> Self:
+        if self.models * self.versions > MAX_SERIES:
+            raise ValueError(f"models times versions must be at most {MAX_SERIES}; lower one")
+        return self
+
+
+class TaskConfig(Section):
+    predictions: Predictions = Predictions()
+    labels: Labels = Labels()
+    classes: Annotated[Items[Text], Field(min_length=2, max_length=MAX_CLASSES)] = ("0", "1")
+    positive: str | None = None
+    threshold: float | None = None
+    stated_horizon_ms: DurationMs | None = Field(None, alias="horizon")
+    default_label: DefaultLabel | None = None
+    windows: Annotated[Items[Window], Field(min_length=1)] = tuple(
+        Window.model_validate(span) for span in ("5m", "1h", "1d")
+    )
+    segments: Annotated[Items[FieldPath], Field(max_length=MAX_SEGMENTS)] = ()
+    alerts: tuple[FloorAlert, ...] = ()
+    sample: float = Field(1.0, gt=0, le=1)
+    limits: Limits = Limits()
+
+    @property
+    def horizon_ms(self) -> int:
+        return self.stated_horizon_ms or max(7 * DAY_MS, self.default_after_ms)
+
+    @property
+    def default_after_ms(self) -> int:
+        return self.default_label.after_ms if self.default_label else 0
+
+    @property
+    def reach_ms(self) -> int:
+        return max(window.reach_ms for window in self.windows)
+
+    @cached_property
+    def positive_class(self) -> str | None:
+        """The positive class as `classes` spells it, or None where each class is scored."""
+        if self.positive is not None:
+            return self.declared_class(self.positive)
+        is_zero_one = {class_key(name) for name in self.classes} == {class_key("0"), class_key("1")}
+        return self.declared_class("1") if is_zero_one else None
+
+    @property
+    def scored_classes(self) -> tuple[str, ...]:
+        return self.classes if self.positive_class is None else (self.positive_class,)
+
+    @property
+    def topics(self) -> dict[Stream, str]:
+        """The streams that come from Kafka. The others come over HTTP."""
+        sources: dict[Stream, Source] = {"predictions": self.predictions, "labels": self.labels}
+        return {stream: source.topic for stream, source in sources.items() if source.topic}
+
+    def watched_classes(self, alert: FloorAlert) -> tuple[str, ...]:
+        """Accuracy has no class, which is written as the empty name."""
+        if alert.metric == "accuracy":
+            return ("",)
+        named = alert.class_name and self.declared_class(alert.class_name)
+        return (named,) if named else self.scored_classes
+
+    def declared_class(self, spelling: str) -> str | None:
+        key = class_key(spelling)
+        return next((name for name in self.classes if class_key(name) == key), None)
+
+    def _require_class(self, spelling: str | None, *keys: str | int) -> None:
+        if spelling is not None and self.declared_class(spelling) is None:
+            known = ", ".join(self.classes)
+            raise KeyedError(keys, f'"{spelling}" is not one of the classes; use one of {known}')
+
+    @model_validator(mode="after")
+    def _check_classes(self) -> Self:
+        _refuse_repeats("classes", map(class_key, self.classes), "case and padding do not count")
+        self._require_class(self.positive, "positive")
+        if self.positive is not None and len(self.classes) > 2:
+            raise KeyedError(("positive",), "is for two classes; remove it to score each class")
+        if self.threshold is not None and self.positive_class is None:
+            raise KeyedError(("threshold",), "needs two classes, one of them named as positive")
+        if self.default_label:
+            self._require_class(self.default_label.value, "default_label", "value")
+        if self.default_after_ms > self.horizon_ms:
+            needed = format_duration(self.default_after_ms)
+            raise KeyedError(("horizon",), f"ends before default_label.after; raise it to {needed}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_streams(self) -> Self:
+        _refuse_repeats("segments", self.segments, "remove one")
+        if self.labels.topic is not None and self.labels.topic == self.predictions.topic:
+            raise KeyedError(("labels", "topic"), "is the predictions topic too; use two topics")
+        if len(self.labels.fields.id) != len(self.predictions.fields.id):
+            raise KeyedError(
+                ("labels", "fields", "id"), "must list as many fields as the predictions' id"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_alerts(self) -> Self:
+        names = [window.name for window in self.windows]
+        _refuse_repeats("windows", names, "give it another name")
+        for index, alert in enumerate(self.alerts):
+            if alert.window not in names:
+                raise KeyedError(
+                    ("alerts", index, "window"),
+                    f'"{alert.window}" is not a window; add it, or use one of {", ".join(names)}',
+                )
+            self._require_class(alert.class_name, "alerts", index, "class")
+            if alert.class_name is not None and alert.metric == "accuracy":
+                raise KeyedError(("alerts", index, "class"), "accuracy has no class; remove it")
+            for earlier, other in enumerate(self.alerts[:index]):
+                if self._would_share_series(alert, other):
+                    raise KeyedError(("alerts", index), f"repeats alerts[{earlier}]; rename it")
+        return self
+
+    def _would_share_series(self, one: FloorAlert, other: FloorAlert) -> bool:
+        return (
+            (one.title, one.window) == (other.title, other.window)
+            and (other.model is None or one.covers(other.model))
+            and not set(self.watched_classes(one)).isdisjoint(self.watched_classes(other))
+        )
+
+
+def _refuse_repeats(key: str, identities: Iterable[Hashable], remedy: str) -> None:
+    first_index: dict[Hashable, int] = {}
+    for index, identity in enumerate(identities):
+        if first_index.setdefault(identity, index) != index:
+            raise KeyedError((key, index), f"repeats {key}[{first_index[identity]}]; {remedy}")

@@ -1,0 +1,61 @@
+"""Turns a partition's record timestamps into arrivals, which never run backwards."""
+
+from monitor.core.jit import Array, inline, kernel
+
+# A step of up to this much is believed without evidence.
+TOLERANCE_MS = 1000
+# A longer step is checked against this many of the records that follow it.
+LOOKAHEAD = 64
+# September 2001. Anything earlier is -1, 0, or seconds mistaken for milliseconds.
+EARLIEST_MS = 10**12
+UNKNOWN = 0
+
+
+@inline
+def _is_possible(timestamp_ms: int, now_ms: int) -> bool:
+    return EARLIEST_MS <= timestamp_ms <= now_ms + TOLERANCE_MS
+
+
+@inline
+def _check_leap(following: Array, leap_ms: int, progress_ms: int, now_ms: int) -> int:
+    """The time that the following records bear out.
+
+    Two that fall back between the partition's progress and the leap refute it. One alone may
+    itself be the stray, so it counts only when it is all there is.
+    """
+    witnesses = 0
+    earliest_ms = leap_ms
+    for record in following:
+        timestamp_ms = record.arrival_ms
+        falls_back = progress_ms - TOLERANCE_MS <= timestamp_ms < leap_ms - TOLERANCE_MS
+        if falls_back and _is_possible(timestamp_ms, now_ms):
+            witnesses += 1
+            earliest_ms = min(earliest_ms, timestamp_ms)
+            if witnesses == min(2, len(following)):
+                return earliest_ms
+    return leap_ms
+
+
+@kernel
+def stamp_arrivals(events: Array, progress_ms: int, now_ms: int, at_end: bool) -> tuple[int, int]:
+    """Rewrites `arrival_ms` in place. Returns how many events it settled, and how many were stray.
+
+    Unless the events are `at_end` of the partition, it stops at a leap that too few records
+    follow, so that the outcome does not depend on where a fetch was cut.
+    """
+    strays = 0
+    for index in range(len(events)):
+        timestamp_ms = events[index].arrival_ms
+        is_possible = _is_possible(timestamp_ms, now_ms)
+        believed_ms = timestamp_ms if is_possible else progress_ms
+        if believed_ms == UNKNOWN:
+            believed_ms = now_ms
+        if believed_ms > progress_ms + TOLERANCE_MS:
+            following = events[index + 1 : index + 1 + LOOKAHEAD]
+            if len(following) < LOOKAHEAD and not at_end:
+                return index, strays
+            believed_ms = _check_leap(following, believed_ms, progress_ms, now_ms)
+        progress_ms = max(progress_ms, min(believed_ms, now_ms))
+        strays += abs(progress_ms - timestamp_ms) > TOLERANCE_MS
+        events[index].arrival_ms = progress_ms
+    return len(events), strays

@@ -1,0 +1,132 @@
+"""Gives classes, models, versions and segment values the small codes that rows and cells hold."""
+
+import heapq
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+
+from monitor.config.task import MAX_SEGMENTS, Limits, TaskConfig
+from monitor.config.values import class_key
+from monitor.core.counts import VALUE_BITS, distinct
+from monitor.core.events import PREDICTION, Block, Cause, TextColumn, reject
+from monitor.core.jit import Array
+from monitor.errors import UserError
+
+UNNAMED = "default"
+MISSING_VALUE, OTHER_VALUES = "(missing)", "(other)"
+_RESERVED_VALUES = ["", MISSING_VALUE, OTHER_VALUES]  # Code 0 is "not recorded".
+
+
+class Series(NamedTuple):
+    model: str
+    version: str
+
+
+class SegmentField(BaseModel):
+    slot: int  # From 1.
+    opened_ms: int
+    values: list[str] = _RESERVED_VALUES
+
+
+class Names(BaseModel):
+    """Codes are stored with the rows, so they outlive any one config."""
+
+    classes: list[str] = []
+    series: dict[int, Series] = {}
+    segments: dict[str, SegmentField] = {}
+
+
+def is_full(field: SegmentField, limits: Limits) -> bool:
+    return len(field.values) >= len(_RESERVED_VALUES) + limits.segment_values
+
+
+def reconcile_classes(stored: list[str], config: TaskConfig) -> list[str]:
+    """The config's classes, each at the code that it already has."""
+    kept = []
+    for name in stored:
+        if (declared := config.declared_class(name)) is None:
+            raise UserError(
+                f'the stored counts use the class "{name}", which the config no longer lists; '
+                "put it back, or rename the task to start afresh"
+            )
+        kept.append(declared)
+    return kept + [name for name in config.classes if name not in kept]
+
+
+class Catalog:
+    def __init__(self, config: TaskConfig, stored: Names, clock_ms: int) -> None:
+        self._limits = config.limits
+        segments = {
+            path: field for path, field in stored.segments.items() if path in config.segments
+        }
+        self.kept_slots = [field.slot for field in segments.values()]
+        free_slots = (slot for slot in range(1, MAX_SEGMENTS + 1) if slot not in self.kept_slots)
+        for path in config.segments:
+            if path not in segments:
+                segments[path] = SegmentField(slot=next(free_slots), opened_ms=clock_ms)
+        classes = reconcile_classes(stored.classes, config)
+        self.names = Names(classes=classes, series=stored.series, segments=segments)
+        self._codes = {series: code for code, series in self.names.series.items()}
+        self._versions = Counter(series.model for series in self._codes)
+        self._free_codes = sorted(set(range(max(stored.series, default=0))) - set(stored.series))
+
+    def class_code(self, spelling: str) -> int:
+        return [class_key(name) for name in self.names.classes].index(class_key(spelling))
+
+    def admit(self, block: Block) -> None:
+        """Fills in the codes of a block's predictions, and rejects those past a limit."""
+        if block.models is None or block.versions is None:
+            return
+        events = block.events
+        pairs = block.models.codes * len(block.versions.values) + block.versions.codes
+        # A rejected event must not use up a name.
+        pairs[events["kind"] != PREDICTION] = -1
+        local, firsts = distinct(pairs)
+        codes = np.zeros(len(firsts), np.uint16)
+        causes = np.zeros(len(firsts), np.uint8)
+        for index, pair in enumerate(pairs[firsts].tolist()):
+            if pair >= 0:
+                model, version = divmod(pair, len(block.versions.values))
+                codes[index], causes[index] = self._admit_series(
+                    block.models.values[model] or UNNAMED, block.versions.values[version] or UNNAMED
+                )
+        events["series"] = codes[local]
+        if causes.any():
+            reject(events, causes[local] > 0, causes[local])
+        for path, column in block.segments.items():
+            field = self.names.segments[path]
+            values = self._admit_values(field, column, events["kind"] == PREDICTION)
+            events["segments"] |= values << VALUE_BITS * (field.slot - 1)
+
+    def forget(self, code: int) -> None:
+        series = self.names.series.pop(code)
+        del self._codes[series]
+        self._versions -= Counter([series.model])
+        heapq.heappush(self._free_codes, code)
+
+    def _admit_series(self, model: str, version: str) -> tuple[int, int]:
+        """The code, or the cause of refusal. Names already known are never pushed out."""
+        if model not in self._versions and len(self._versions) >= self._limits.models:
+            return 0, Cause.too_many_models
+        series = Series(model, version)
+        if series not in self._codes:
+            if self._versions[model] >= self._limits.versions:
+                return 0, Cause.too_many_versions
+            code = heapq.heappop(self._free_codes) if self._free_codes else len(self._codes)
+            self._codes[series], self.names.series[code] = code, series
+            self._versions[model] += 1
+        return self._codes[series], 0
+
+    def _admit_values(self, field: SegmentField, column: TextColumn, is_valid: Array) -> Array:
+        known = {value: code for code, value in enumerate(field.values)}
+        codes = np.full(len(column.values), known[OTHER_VALUES], np.uint32)
+        for index in np.flatnonzero(np.bincount(column.codes[is_valid])).tolist():
+            value = column.values[index] or MISSING_VALUE
+            if value not in known and not is_full(field, self._limits):
+                known[value] = len(field.values)
+                field.values.append(value)
+            if value in known:
+                codes[index] = known[value]
+        return np.asarray(codes[column.codes])

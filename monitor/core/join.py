@@ -1,0 +1,167 @@
+"""Joins predictions with labels: owns the rows, and feeds the kernels that change them."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.config.task import STREAMS
+from monitor.core.counts import SERIES_BITS
+from monitor.core.growing import GrowingArray
+from monitor.core.jit import Array, kernel
+from monitor.core.pairing import (
+    CONTROL,
+    DELTA,
+    OUTCOMES,
+    OUTPUT_SIZE,
+    REGION_BITS,
+    RUN_BITS,
+    SERIES,
+    Table,
+    apply_events,
+    count_series_rows,
+    sweep,
+)
+from monitor.core.rows import FREE, NO_CLASS, ROW, WAITING, relink
+
+_FIRST_ROWS = 1 << 14
+_MAX_ROWS_PER_BUCKET = 1.5
+_WHOLE_ROW = np.dtype(f"V{ROW.itemsize}")
+
+
+class RowChanges(NamedTuple):
+    """Rows as they stand after a change. Laid over each other in order, they give the join."""
+
+    slots: Array
+    rows: Array
+    freed: Array
+
+
+@kernel
+def _sort_out(rows: Array, touched: Array, changes: RowChanges) -> tuple[int, int]:
+    """Copies each of the sorted `touched` rows once. Returns how many are held and freed."""
+    held = freed = 0
+    for index, slot in enumerate(touched):
+        if index and slot == touched[index - 1]:
+            continue
+        if rows[slot].stage == FREE:
+            changes.freed[freed] = slot
+            freed += 1
+        else:
+            changes.slots[held] = slot
+            changes.rows[held] = rows[slot]
+            held += 1
+    return held, freed
+
+
+class Join:
+    def __init__(self, horizon_ms: int, default_class: int | None, default_after_ms: int) -> None:
+        self._control = np.zeros(1, CONTROL)
+        self._control["horizon_ms"] = horizon_ms
+        self._control["default_after_ms"] = default_after_ms
+        self._control["default_class"] = NO_CLASS if default_class is None else default_class
+        self._control["rows_used"] = 1
+        self._rows = GrowingArray(ROW, _FIRST_ROWS)
+        self._heads = np.zeros(_FIRST_ROWS, np.uint32)
+        self._run_due = self._region_due = np.zeros(0, np.int64)
+        self._deltas = np.empty(OUTPUT_SIZE, DELTA)
+        self._touched = np.empty(OUTPUT_SIZE, np.uint32)
+        self._unsaved: list[Array] = []
+        self.series = np.zeros(1 << SERIES_BITS, SERIES)
+        self.outcomes = np.zeros((len(STREAMS), len(OUTCOMES)), np.int64)
+
+    @property
+    def rows_held(self) -> int:
+        return int(self._control["rows_held"][0])
+
+    @property
+    def memory_bytes(self) -> int:
+        return self._rows_used * ROW.itemsize + self._heads.nbytes + self._run_due.nbytes
+
+    @property
+    def _rows_used(self) -> int:
+        return int(self._control["rows_used"][0])
+
+    def apply(self, events: Array, clock_ms: int) -> Iterator[Array]:
+        """Applies events, then the deadlines up to `clock_ms`.
+
+        Yields the changes to the counts as DELTA arrays, each valid until the next is asked for.
+        """
+        self._reserve(len(events))
+        done = 0
+        while done < len(events):
+            done = apply_events(self._table(), events, done)
+            yield from self._take_output()
+        swept = False
+        while not swept:
+            swept = sweep(self._table(), clock_ms)
+            yield from self._take_output()
+
+    def take_changes(self) -> RowChanges:
+        """The rows that have changed since the last call."""
+        touched = np.concatenate([self._touched[:0], *self._unsaved])
+        self._unsaved.clear()
+        touched.sort()
+        room = RowChanges(
+            np.empty_like(touched), np.empty(len(touched), ROW), np.empty_like(touched)
+        )
+        held, freed = _sort_out(self._rows.items, touched, room)
+        return RowChanges(room.slots[:held], room.rows[:held], room.freed[:freed])
+
+    def restore(self, history: Iterable[RowChanges]) -> None:
+        used = 1
+        for slots, rows, freed in history:
+            used = max(used, int(slots.max(initial=0)) + 1)
+            self._rows.reserve(used)
+            self._rows.items.view(_WHOLE_ROW)[slots] = rows.view(_WHOLE_ROW)
+            self._rows.items["stage"][freed[freed < used]] = FREE
+        self._control["rows_used"] = used
+        self._rehash(used)
+        count_series_rows(self._rows.items[:used], self.series)
+
+    def keep_segments(self, mask: int) -> None:
+        """Clears the segment codes outside `mask`, so that another field can take their place."""
+        rows = self._rows.items[: self._rows_used]
+        slots = np.flatnonzero(
+            (rows["stage"] >= WAITING) & (rows["segments"] & ~np.uint32(mask) > 0)
+        )
+        rows["segments"][slots] &= mask
+        self._unsaved.append(slots.astype(np.uint32))
+
+    def _reserve(self, new_rows: int) -> None:
+        self._rows.reserve(self._rows_used + new_rows)
+        if self.rows_held + new_rows > _MAX_ROWS_PER_BUCKET * len(self._heads):
+            self._rehash(self.rows_held + new_rows)
+        regions = (len(self._rows.items) >> RUN_BITS + REGION_BITS) + 1
+        if added := regions - len(self._region_due):
+            # Zero is overdue, so the next sweep works out the true deadlines.
+            self._region_due = np.pad(self._region_due, (0, added))
+            self._run_due = np.pad(self._run_due, (0, added << REGION_BITS))
+
+    def _rehash(self, rows: int) -> None:
+        buckets = 1 << int(rows / _MAX_ROWS_PER_BUCKET).bit_length()
+        self._heads = np.zeros(max(buckets, _FIRST_ROWS), np.uint32)
+        free, held = relink(self._rows.items[: self._rows_used], self._heads)
+        self._control["first_free"], self._control["rows_held"] = free, held
+
+    def _table(self) -> Table:
+        return Table(
+            self._control,
+            self._rows.items,
+            self._heads,
+            self._run_due,
+            self._region_due,
+            self.series,
+            self.outcomes,
+            self._deltas,
+            self._touched,
+        )
+
+    def _take_output(self) -> Iterator[Array]:
+        control = self._control[0]
+        deltas, touched = int(control["deltas"]), int(control["touched"])
+        control["deltas"] = control["touched"] = 0
+        if touched:
+            self._unsaved.append(self._touched[:touched].copy())
+        if deltas:
+            yield self._deltas[:deltas]

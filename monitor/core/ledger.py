@@ -1,0 +1,60 @@
+"""The small part of a task's state: all but the join's rows and the windows' buckets."""
+
+from pydantic import BaseModel
+
+from monitor.config.task import Stream, TaskConfig
+from monitor.core.catalog import Names
+from monitor.core.events import InputId, Position
+from monitor.core.floors import AlertId, Firing
+
+Tally = dict[Stream, dict[str, int]]
+
+
+def _empty_tally() -> Tally:
+    return {"predictions": {}, "labels": {}}
+
+
+def add_to(tally: Tally, stream: Stream, name: str, count: int) -> None:
+    tally[stream][name] = tally[stream].get(name, 0) + count
+
+
+class Ledger(BaseModel):
+    """Stored as JSON: a change that older files would not satisfy needs a new state format."""
+
+    positions: list[tuple[InputId, Position]] = []
+    names: Names = Names()
+    predicted_ms: dict[int, tuple[int, int]] = {}  # Each series' first and last prediction.
+    firing: list[tuple[AlertId, Firing]] = []
+
+    outcomes: Tally = _empty_tally()
+    rejected: Tally = _empty_tally()  # By cause.
+    gaps: Tally = _empty_tally()  # By cause.
+    missed_records: Tally = _empty_tally()  # By the gap's cause.
+
+    # Counts are whole from these times on: 0 until the first event.
+    whole_ms: int = 0
+    silence_whole_ms: int = 0  # Before this, a label may be missing for some other reason.
+    window_opened_ms: dict[str, int] = {}
+    counting_rules: str = ""
+    silence_rules: str = ""
+
+    def waiting(self, stream: Stream) -> int:
+        outcomes = self.outcomes[stream]
+        return outcomes["accepted"] - outcomes["joined"] - outcomes["expired"]
+
+    def note_config(self, config: TaskConfig, clock_ms: int) -> None:
+        """Counts made under other rules are kept, but no longer pass for whole."""
+        silence = {"classes", "labels", "default_label", "sample"}
+        counting = silence | {"predictions", "positive", "threshold", "stated_horizon_ms"}
+        # Defaults are left out, so that a release which adds a setting changes nothing.
+        counting_rules = config.model_dump_json(include=counting, exclude_defaults=True)
+        silence_rules = config.model_dump_json(include=silence, exclude_defaults=True)
+        if counting_rules != self.counting_rules:
+            self.counting_rules, self.whole_ms = counting_rules, max(self.whole_ms, clock_ms)
+        if silence_rules != self.silence_rules:
+            self.silence_rules = silence_rules
+            self.silence_whole_ms = max(self.silence_whole_ms, clock_ms)
+
+    def note_break(self, resumed_ms: int) -> None:
+        self.whole_ms = max(self.whole_ms, resumed_ms)
+        self.silence_whole_ms = max(self.silence_whole_ms, resumed_ms)

@@ -1,0 +1,45 @@
+"""A task's windows at one moment. Nothing here changes, so any thread may read it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from monitor.config.task import Window
+from monitor.core.catalog import Series
+from monitor.core.counts import KEYS, group_key, split_cell, split_group
+from monitor.core.jit import Array
+from monitor.core.scores import Matrices
+
+
+@dataclass(frozen=True)
+class WindowView:
+    config: Window
+    counts: Array
+    classes: tuple[str, ...]  # By code.
+    series: dict[int, Series]  # Those on show, by ascending code.
+    coverage: float  # The share of the span that was watched without a break.
+    segment_coverage: dict[str, float]
+    default_class: int | None
+    immature: Array  # Codes of the series whose default labels do not yet fill the window.
+
+    @cached_property
+    def matrices(self) -> Matrices:
+        """One for each of `series`."""
+        return self.matrices_of(group_key(np.array(list(self.series), np.int64)))
+
+    @cached_property
+    def segment_groups(self) -> Array:
+        groups = np.unique(split_cell(self.counts[KEYS])[0])
+        _, slots, _ = split_group(groups)
+        return np.asarray(groups[slots > 0])
+
+    def matrices_of(self, groups: Array) -> Matrices:
+        incomplete = np.zeros((len(groups), len(self.classes)), bool)
+        if self.default_class is not None:
+            incomplete[:, self.default_class] = np.isin(split_group(groups)[0], self.immature)
+        return Matrices.of(self.counts, groups, incomplete)
+
+    def column(self, class_name: str) -> int:
+        """Where a class stands in `Matrices`. Accuracy's empty class name is its one column."""
+        return self.classes.index(class_name) if class_name else 0

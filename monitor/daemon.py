@@ -1,0 +1,127 @@
+"""The daemon. One thread changes all state; the others post work to it and read snapshots."""
+
+import contextlib
+import queue
+import time
+from collections.abc import Callable
+
+from structlog.typing import FilteringBoundLogger
+
+from monitor import __version__
+from monitor.config.daemon import Config
+from monitor.core.catalog import reconcile_classes
+from monitor.errors import UserError
+from monitor.sources.kafka_progress import Offsets, ProgressReporter
+from monitor.store.folder import lock_state
+from monitor.warmup import warm_up
+from monitor.watch import Watch
+from monitor.web.board import Board
+from monitor.web.server import serve
+
+_NEEDS_RESTART = ("state_dir", "log")
+
+
+class Daemon:
+    def __init__(self, config: Config, log: FilteringBoundLogger) -> None:
+        self.board = Board(config)
+        self._log = log
+        self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._is_stopping = False
+        self._reporter: ProgressReporter | None = None
+
+    def run(self) -> None:
+        """Blocks until `stop`. Raises UserError if it cannot start."""
+        config = self.board.config
+        with lock_state(config.state_dir), serve(self.board, self._log):
+            self._log.info("listening", address=f"http://{self.board.address}", version=__version__)
+            warm_up()
+            try:
+                self._adopt(config)
+                while not self._is_stopping:
+                    self._turn()
+            finally:
+                if self._reporter:
+                    self._reporter.stop()
+            # Not on the way out of an error, after which the state in memory may be half changed.
+            self._close(list(self.board.watches))
+        self._log.info("stopped")
+
+    def stop(self) -> None:
+        """Safe in any thread and in a signal handler, as is `reload`."""
+        self._is_stopping = True
+        self._inbox.put(lambda: None)
+
+    def reload(self, load: Callable[[], Config]) -> None:
+        self._inbox.put(lambda: self._reload(load))
+
+    def _turn(self) -> None:
+        self.board.turned_at = time.monotonic()
+        watches = self.board.watches.values()
+        wait_s = min(watch.due_at for watch in watches) - time.monotonic()
+        with contextlib.suppress(queue.Empty):
+            self._inbox.get(timeout=max(0.0, wait_s))()
+        # Only what is there already, so that a busy source cannot put off the commit.
+        for _ in range(self._inbox.qsize()):
+            self._inbox.get()()
+        for watch in self.board.watches.values():
+            watch.turn()
+
+    def _adopt(self, config: Config) -> None:
+        """Reopens, from its saved state, each task whose settings differ."""
+        board = self.board
+        board.turned_at = None  # A large state may take minutes to open.
+        is_same_kafka = config.kafka == board.config.kafka
+        watches = board.watches.items()
+        self._close([n for n, w in watches if not is_same_kafka or w.config != config.tasks.get(n)])
+        board.config = config
+        for name in config.tasks:
+            if name not in board.watches:
+                board.watches = board.watches | {
+                    name: Watch(name, config, self._inbox.put, self._log)
+                }
+        if self._reporter:
+            self._reporter.stop()
+        self._reporter = ProgressReporter(config.kafka, self._saved_offsets, self._log)
+
+    def _close(self, names: list[str]) -> None:
+        for name in names:
+            self.board.watches[name].close()
+        self.board.watches = {n: w for n, w in self.board.watches.items() if n not in names}
+
+    def _reload(self, load: Callable[[], Config]) -> None:
+        running = self.board.config
+        try:
+            config = load()
+            self._check_reloadable(config)
+            try:
+                self._adopt(config)
+            except UserError:  # The state of an added task would not open.
+                self._adopt(running)
+                raise
+        except UserError as error:
+            self._log.error("config not reloaded; the old one is still running", error=str(error))
+            self.board.reload_failed = True
+        else:
+            self._log.info("config reloaded")
+            self.board.reload_failed = False
+
+    def _check_reloadable(self, config: Config) -> None:
+        running = self.board.config
+        fixed = [key for key in _NEEDS_RESTART if getattr(config, key) != getattr(running, key)]
+        fixed += ["web.listen"] * (config.web.listen != running.web.listen)
+        if fixed:
+            raise UserError(f"{', '.join(fixed)}: a change here needs a restart")
+        for name in running.tasks.keys() & config.tasks.keys():
+            try:
+                reconcile_classes(list(running.tasks[name].classes), config.tasks[name])
+            except UserError as error:
+                raise UserError(f"tasks.{name}.classes: {error}") from None
+
+    def _saved_offsets(self) -> dict[str, Offsets]:
+        return {
+            name: {
+                (p.topic, p.partition): p.offset for p in status.partitions if p.offset is not None
+            }
+            for name, status in self.board.statuses().items()
+            if status.input_problem is None
+        }

@@ -1,0 +1,123 @@
+"""The fields of some scanned payloads, each read as a column."""
+
+import json
+from collections.abc import Sequence
+
+import numpy as np
+
+from monitor.core.counts import distinct
+from monitor.core.events import TextColumn
+from monitor.core.jit import Array, as_bytes, kernel
+from monitor.decode.ids import NEEDS_UNESCAPING, U64, UNUSABLE, hash_ids, murmur3, short_word
+from monitor.decode.numbers import BAD_TIME, parse_scores, parse_times
+from monitor.decode.scan import ABSENT, CONTAINER, ESCAPED_STRING, NULL, SPAN, STRING
+
+MAX_NAME_LENGTH = 200
+_SHOWN_CHARACTERS = 40
+
+
+@kernel
+def _fingerprint(data: Array, spans: Array, column: int, prints: Array) -> None:
+    """Equal values get equal numbers: a short one spells itself, and a long one is hashed."""
+    for index in range(len(spans)):
+        span = spans[index, column]
+        start, stop = np.int64(span.start), np.int64(span.stop)
+        if stop - start < 8:
+            word = short_word(data, start, stop) << U64(8)  # type: ignore[arg-type]
+        else:
+            word, _ = murmur3(data, start, stop, U64(0), U64(0))  # type: ignore[arg-type]
+        prints[index] = word + U64(span.kind)
+
+
+class Fields:
+    def __init__(self, data: Array, spans: Array, columns: dict[str, int]) -> None:
+        self._data, self._spans, self._columns = data, spans, columns
+        self._memory = data.data
+
+    def ids(self, paths: Sequence[str]) -> tuple[Array, Array]:
+        """Each id's hash as two words, and whether the id is unusable."""
+        hashes = np.empty((len(self._spans), 2), np.uint64)
+        results = np.zeros(len(self._spans), np.uint8)
+        columns = np.array([self._columns[path] for path in paths])
+        hash_ids(self._data, self._spans, columns, hashes, results)
+        if len(escaped := np.flatnonzero(results == NEEDS_UNESCAPING)):
+            plain = self._unescaped(escaped, paths)
+            hashes[escaped], results[escaped] = plain.ids(paths)
+        return hashes, results == UNUSABLE
+
+    def times(self, path: str) -> Array:
+        """Milliseconds since 1970, NO_TIME or BAD_TIME."""
+        times_ms = np.empty(len(self._spans), np.int64)
+        parse_times(self._data, self._spans, self._columns[path], times_ms)
+        # .NET writes the plus of a zone as \u002B.
+        unread = np.flatnonzero(times_ms == BAD_TIME)
+        if len(
+            escaped := unread[self._spans["kind"][unread, self._columns[path]] == ESCAPED_STRING]
+        ):
+            times_ms[escaped] = self._unescaped(escaped, [path]).times(path)
+        return times_ms
+
+    def scores(self, path: str, threshold: float | None) -> Array:
+        """NaN where there is no number. A score that is close to `threshold` is read exactly."""
+        scores = np.empty(len(self._spans))
+        parse_scores(self._data, self._spans, self._columns[path], scores)
+        if threshold is not None:
+            close = np.flatnonzero(np.abs(scores - threshold) <= 1e-14 * abs(threshold))
+            spans = self._spans[close, self._columns[path]].tolist()
+            scores[close] = [float(self._memory[start:stop]) for start, stop, _ in spans]
+        return scores
+
+    def texts(self, path: str) -> tuple[TextColumn, Array]:
+        """Values as text, and which of the distinct values cannot be text."""
+        prints = np.empty(len(self._spans), np.int64)
+        _fingerprint(self._data, self._spans, self._columns[path], prints)
+        codes, firsts = distinct(prints)
+        values: list[str | None] = [None] * len(firsts)
+        is_unusable = np.zeros(len(firsts), bool)
+        for code, (start, stop, kind) in enumerate(
+            self._spans[firsts, self._columns[path]].tolist()
+        ):
+            if kind > NULL:
+                text = self._text(start, stop, kind)
+                if text is None or len(text) > MAX_NAME_LENGTH:
+                    is_unusable[code] = True
+                else:
+                    values[code] = text
+        return TextColumn(codes, values), is_unusable
+
+    def describe(self, index: int, path: str, show_value: bool = True) -> str:
+        start, stop, kind = self._spans[index, self._columns[path]].tolist()
+        if kind <= CONTAINER:
+            what = {ABSENT: "missing", NULL: "null", CONTAINER: "an object or an array"}[kind]
+        elif not show_value:
+            what = "empty, or neither text nor a whole number"
+        else:
+            raw = str(self._memory[start : min(stop, start + _SHOWN_CHARACTERS)], errors="replace")
+            raw += "..." * (stop - start > _SHOWN_CHARACTERS)
+            what = f'"{raw}"' if kind >= STRING else raw
+        return f"{path} is {what}"
+
+    def _text(self, start: int, stop: int, kind: int) -> str | None:
+        try:
+            text = str(self._memory[start:stop], "utf-8")
+            if kind == ESCAPED_STRING:
+                text = json.loads(f'"{text}"')
+                text.encode()  # One lone surrogate in a label would fail every scrape.
+        except ValueError:
+            return None
+        return None if kind == CONTAINER else text
+
+    def _unescaped(self, rows: Array, paths: Sequence[str]) -> "Fields":
+        """Some rows' values, copied with their escapes undone."""
+        data, spans = bytearray(), []
+        for start, stop, kind in (
+            self._spans[rows][:, [self._columns[p] for p in paths]].ravel().tolist()
+        ):
+            value: bytes | memoryview = self._memory[start:stop]
+            if kind == ESCAPED_STRING:
+                text = self._text(start, stop, kind)
+                value, kind = (b"", CONTAINER) if text is None else (text.encode(), STRING)
+            spans.append((len(data), len(data) + len(value), kind))
+            data += value
+        columns = {path: column for column, path in enumerate(paths)}
+        return Fields(as_bytes(data), np.array(spans, SPAN).reshape(len(rows), -1), columns)

@@ -1,0 +1,94 @@
+"""Hashes ids with MurmurHash3 (x64, 128 bits, seed 0). The hashes are stored: never change them."""
+
+import numpy as np
+
+from monitor.core.jit import Array, byte_at, inline, kernel, word_at
+from monitor.decode.scan import (
+    ESCAPED_STRING,
+    MINUS,
+    NUMBER,
+    POINT,
+    STRING,
+    ZERO,
+    peek,
+    skip_digits,
+)
+
+U64 = np.uint64
+_C1, _C2 = U64(0x87C37B91114253D5), U64(0x4CF5AD432745937F)
+_MIX1, _MIX2 = U64(0xFF51AFD7ED558CCD), U64(0xC4CEB9FE1A85EC53)
+_ADD1, _ADD2 = U64(0x52DCE729), U64(0x38495AB5)
+
+HASHED, UNUSABLE, NEEDS_UNESCAPING = range(3)
+
+
+@inline
+def _rotate(word: U64, bits: int) -> U64:
+    return word << U64(bits) | word >> U64(64 - bits)
+
+
+@inline
+def _avalanche(word: U64) -> U64:
+    word = (word ^ word >> U64(33)) * _MIX1
+    word = (word ^ word >> U64(33)) * _MIX2
+    return word ^ word >> U64(33)
+
+
+@inline
+def short_word(data: Array, start: int, stop: int) -> U64:
+    """The first eight bytes at most, little-endian."""
+    if stop - start >= 8:
+        return word_at(data, start)
+    if stop > start and stop >= 8:
+        return word_at(data, stop - 8) >> U64(64 - 8 * (stop - start))
+    word = U64(0)
+    for index in range(start, stop):
+        word |= U64(byte_at(data, index)) << U64(8 * (index - start))
+    return word
+
+
+@inline
+def murmur3(data: Array, start: int, stop: int, low: U64, high: U64) -> tuple[U64, U64]:
+    """`low` and `high` are 0, or the hash of the fields that come before in a composite id."""
+    length = U64(stop - start)
+    while start + 16 <= stop:
+        low ^= _rotate(word_at(data, start) * _C1, 31) * _C2
+        low = (_rotate(low, 27) + high) * U64(5) + _ADD1
+        high ^= _rotate(word_at(data, start + 8) * _C2, 33) * _C1
+        high = (_rotate(high, 31) + low) * U64(5) + _ADD2
+        start += 16
+    low ^= _rotate(short_word(data, start, stop) * _C1, 31) * _C2 ^ length
+    high ^= _rotate(short_word(data, start + 8, stop) * _C2, 33) * _C1 ^ length
+    low += high
+    high += low
+    low, high = _avalanche(low), _avalanche(high)
+    return low + high, low + high + high
+
+
+@inline
+def _whole_number_stop(data: Array, start: int, stop: int) -> int:
+    """Where the digits of 7 or 7.0 end. Any other number may have lost some, so has none."""
+    digits_stop = at = skip_digits(data, start + (byte_at(data, start) == MINUS), stop)
+    if peek(data, at, stop) == POINT:
+        at += 1
+        while peek(data, at, stop) == ZERO:
+            at += 1
+    return digits_stop if at == stop else start
+
+
+@kernel
+def hash_ids(data: Array, spans: Array, columns: Array, hashes: Array, results: Array) -> None:
+    for index in range(len(spans)):
+        low = high = U64(0)
+        for column in columns:
+            span = spans[index, column]
+            start, stop = np.int64(span.start), np.int64(span.stop)
+            if span.kind == NUMBER:
+                stop = _whole_number_stop(data, start, stop)  # type: ignore[arg-type, assignment]
+            if span.kind == ESCAPED_STRING:
+                results[index] = NEEDS_UNESCAPING
+            elif start == stop or span.kind not in (NUMBER, STRING):
+                results[index] = UNUSABLE
+                break
+            low, high = murmur3(data, start, stop, low, high)  # type: ignore[arg-type]
+        hashes[index, 0], hashes[index, 1] = low, high

@@ -1,0 +1,260 @@
+"""Finds the wanted fields in JSON payloads, checking the syntax of all that it passes over.
+
+Parsers that build values cost several times as much, and those that read a whole batch fail it
+for one bad line. This reads no byte outside a payload, and allocates nothing.
+"""
+
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.core.events import Cause
+from monitor.core.jit import Array, as_bytes, byte_at, inline, kernel, trailing_zeros, word_at
+
+MAX_EVENT_BYTES = 1 << 20
+MAX_DEPTH = 64
+
+# Where a field's value lies. A string's quotes are left out.
+SPAN = np.dtype([("start", "i4"), ("stop", "i4"), ("kind", "i4")])
+ABSENT, NULL, CONTAINER, NUMBER, TRUE, FALSE, STRING, ESCAPED_STRING = range(8)
+
+# The dotted paths form a tree. A step leads from one node to the next by an object key.
+STEP = np.dtype([("parent", "i8"), ("node", "i8"), ("name_start", "i8"), ("name_length", "i8")])
+UNWANTED, ROOT = 0, 1
+
+QUOTE, BACKSLASH, COMMA, COLON, SPACE, TAB, NEWLINE, RETURN = b'"\\,: \t\n\r'
+OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b"{}[]"
+PLUS, MINUS, POINT, ZERO, NINE, LOWER_E = b"+-.09e"
+LOWER_CASE = 0x20
+END, FAILED = -1, -1
+
+_TRUE, _FALSE, _NULL = (as_bytes(word) for word in (b"true", b"false", b"null"))
+# Not JSON, but Python writes them, and one in an unused feature should not cost the event.
+_NAN, _INFINITY = as_bytes(b"NaN"), as_bytes(b"Infinity")
+_EACH_BYTE = np.uint64(0x0101010101010101)
+_HIGH_BITS = np.uint64(0x8080808080808080)
+
+
+class PathTree(NamedTuple):
+    steps: Array
+    names: Array
+    columns: Array  # By node: the column that takes its value, or -1.
+
+
+def build_tree(paths: Sequence[str]) -> PathTree:
+    """Distinct path `i` fills column `i`. A flat key such as "txn.id" also matches its path."""
+    nodes: dict[tuple[int, str], int] = {}
+    columns = [-1, -1]
+    for column, path in enumerate(paths):
+        node = ROOT
+        for key in path.split("."):
+            if (node, key) not in nodes:
+                nodes[node, key] = len(columns)
+                columns.append(-1)
+            node = nodes[node, key]
+        columns[node], nodes[ROOT, path] = column, node
+    steps, names = [], b""
+    for (parent, key), node in nodes.items():
+        spellings = (json.dumps(key, ensure_ascii=escape)[1:-1] for escape in (False, True))
+        for name in dict.fromkeys(spelling.encode() for spelling in spellings):
+            steps.append((parent, node, len(names), len(name)))
+            names += name
+    return PathTree(np.array(steps, STEP), as_bytes(names), np.array(columns, np.int64))
+
+
+@inline
+def peek(data: Array, at: int, stop: int) -> int:
+    return byte_at(data, at) if at < stop else END
+
+
+@inline
+def is_digit(byte: int) -> bool:
+    return ZERO <= byte <= NINE
+
+
+@inline
+def skip_space(data: Array, at: int, stop: int) -> int:
+    while at < stop:
+        byte = byte_at(data, at)
+        if byte > SPACE or not (byte == SPACE or byte == NEWLINE or byte in (RETURN, TAB)):
+            break
+        at += 1
+    return at
+
+
+@inline
+def skip_digits(data: Array, at: int, stop: int) -> int:
+    while at < stop and is_digit(byte_at(data, at)):
+        at += 1
+    return at
+
+
+@inline
+def _bytes_under(word: np.uint64, limit: int) -> np.uint64:
+    """Sets the high bit of the first byte that is under `limit`, and perhaps of later ones."""
+    return (word - _EACH_BYTE * np.uint64(limit)) & ~word & _HIGH_BITS
+
+
+@inline
+def skip_string(data: Array, at: int, stop: int) -> tuple[int, int]:
+    """From after an opening quote: the index of the closing quote or FAILED, and the kind."""
+    kind = STRING
+    while at < stop:
+        if at + 8 <= stop:
+            word = word_at(data, at)
+            special = (
+                _bytes_under(word ^ _EACH_BYTE * np.uint64(QUOTE), 1)
+                | _bytes_under(word ^ _EACH_BYTE * np.uint64(BACKSLASH), 1)
+                | _bytes_under(word, SPACE)
+            )
+            if special == 0:
+                at += 8
+                continue
+            at += trailing_zeros(special) >> 3
+        byte = byte_at(data, at)
+        if byte == QUOTE:
+            return at, kind
+        if byte < SPACE:
+            break
+        if byte == BACKSLASH:
+            kind = ESCAPED_STRING
+            at += 1
+        at += 1
+    return FAILED, kind
+
+
+@inline
+def _skip_word(data: Array, at: int, stop: int, word: Array) -> int:
+    for index in range(len(word)):
+        if peek(data, at + index, stop) != byte_at(word, index):
+            return FAILED
+    return at + len(word)
+
+
+@inline
+def skip_number(data: Array, at: int, stop: int) -> int:
+    at += peek(data, at, stop) == MINUS
+    after = at + 1 if peek(data, at, stop) == ZERO else skip_digits(data, at, stop)
+    if after > at and peek(data, after, stop) == POINT:
+        at = after + 1
+        after = skip_digits(data, at, stop)
+    if after > at and peek(data, after, stop) | LOWER_CASE == LOWER_E:
+        at = after + 1 + (peek(data, after + 1, stop) in (PLUS, MINUS))
+        after = skip_digits(data, at, stop)
+    return after if after > at else FAILED
+
+
+@inline
+def _skip_bare_value(data: Array, at: int, stop: int) -> tuple[int, int]:
+    after = skip_number(data, at, stop)
+    if after != FAILED:
+        return after, NUMBER
+    byte = peek(data, at, stop)
+    if byte == _TRUE[0]:
+        return _skip_word(data, at, stop, _TRUE), TRUE
+    if byte == _FALSE[0]:
+        return _skip_word(data, at, stop, _FALSE), FALSE
+    if byte == _NULL[0]:
+        return _skip_word(data, at, stop, _NULL), NULL
+    if byte == _NAN[0]:
+        return _skip_word(data, at, stop, _NAN), NULL
+    return _skip_word(data, at + (byte == MINUS), stop, _INFINITY), NULL
+
+
+@inline
+def _follow(tree: PathTree, parent: int, data: Array, start: int, length: int) -> int:
+    if parent != UNWANTED:
+        for number in range(len(tree.steps)):
+            step = tree.steps[np.uint64(number)]
+            if step.name_length == length and step.parent == parent:
+                index = 0
+                while index < length and (
+                    byte_at(data, start + index) == byte_at(tree.names, step.name_start + index)
+                ):
+                    index += 1
+                if index == length:
+                    return step.node  # type: ignore[no-any-return]
+    return UNWANTED
+
+
+@inline
+def _scan_payload(
+    data: Array, at: int, stop: int, tree: PathTree, parents: Array, spans: Array
+) -> int:
+    """Returns 0 or a Cause. `parents` holds each open object's node, or -1 for an array."""
+    at = skip_space(data, at, stop)
+    is_object = peek(data, at, stop) == OPEN_OBJECT
+    node, depth = ROOT, 0
+    while True:
+        start, byte = at, peek(data, at, stop)
+        if byte == QUOTE:
+            start += 1
+            value_stop, kind = skip_string(data, start, stop)
+            at = value_stop + 1
+        elif byte == OPEN_OBJECT or byte == OPEN_ARRAY:  # noqa: SIM109
+            if depth == MAX_DEPTH:
+                return Cause.too_deep.value
+            parents[depth] = node if byte == OPEN_OBJECT else -1
+            depth += 1
+            value_stop, kind = start, CONTAINER
+            at += 1
+        else:
+            value_stop, kind = _skip_bare_value(data, at, stop)
+            at = value_stop
+        if value_stop == FAILED:
+            return Cause.malformed_json.value
+        column = tree.columns[np.uint64(node)]
+        if column >= 0:
+            span = spans[np.uint64(column)]
+            span.start, span.stop, span.kind = start, value_stop, kind
+
+        needs_comma = kind != CONTAINER
+        while True:  # Close all that ends here.
+            at = skip_space(data, at, stop)
+            if depth == 0:
+                if at < stop:
+                    return Cause.malformed_json.value
+                return 0 if is_object else Cause.not_an_object.value
+            parent, byte = parents[np.uint64(depth - 1)], peek(data, at, stop)
+            if byte != (CLOSE_ARRAY if parent < 0 else CLOSE_OBJECT):
+                break
+            at, depth, needs_comma = at + 1, depth - 1, True
+        if needs_comma:
+            if byte != COMMA:
+                return Cause.malformed_json.value
+            at = skip_space(data, at + 1, stop)
+
+        node = UNWANTED
+        if parent >= 0:
+            if peek(data, at, stop) != QUOTE:
+                return Cause.malformed_json.value
+            key_stop, _ = skip_string(data, at + 1, stop)
+            if key_stop == FAILED:
+                return Cause.malformed_json.value
+            node = _follow(tree, parent, data, at + 1, key_stop - at - 1)
+            at = skip_space(data, key_stop + 1, stop)
+            if peek(data, at, stop) != COLON:
+                return Cause.malformed_json.value
+            at = skip_space(data, at + 1, stop)
+
+
+@kernel
+def _scan(
+    data: Array, records: Array, tree: PathTree, parents: Array, spans: Array, causes: Array
+) -> None:
+    for index in range(len(records)):
+        start, stop = np.int64(records[index].start), np.int64(records[index].stop)
+        if stop - start > MAX_EVENT_BYTES:
+            causes[index] = Cause.too_large.value
+        elif start >= 0:
+            causes[index] = _scan_payload(data, start, stop, tree, parents, spans[index])  # type: ignore[arg-type]
+
+
+def scan(data: Array, records: Array, tree: PathTree) -> tuple[Array, Array]:
+    """The spans of each record by column, and for each record 0 or the Cause of its rejection."""
+    spans = np.zeros((len(records), tree.columns.max() + 1), SPAN)
+    causes = np.zeros(len(records), np.uint8)
+    _scan(data, records, tree, np.empty(MAX_DEPTH, np.int64), spans, causes)
+    return spans, causes

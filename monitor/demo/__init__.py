@@ -1,0 +1,1 @@
+"""A simulated fraud model feeding the real daemon."""

@@ -1,0 +1,102 @@
+"""Splits a request's body, which is a JSON object, an array or JSON Lines, into payloads."""
+
+import codecs
+
+import numpy as np
+
+from monitor.core.jit import Array, as_bytes, byte_at, kernel
+from monitor.decode.payloads import RECORD, Payloads
+from monitor.decode.scan import (
+    CLOSE_ARRAY,
+    CLOSE_OBJECT,
+    COMMA,
+    FAILED,
+    NEWLINE,
+    OPEN_ARRAY,
+    OPEN_OBJECT,
+    QUOTE,
+    build_tree,
+    peek,
+    scan,
+    skip_space,
+    skip_string,
+)
+
+MAX_BODY_EVENTS = 100_000
+_NO_FIELDS = build_tree([])
+_BROKEN_ARRAY, _TOO_MANY = -1, -2
+
+
+class BadBodyError(Exception):
+    pass
+
+
+class TooManyEventsError(Exception):
+    pass
+
+
+@kernel
+def _split_lines(data: Array, records: Array) -> int:
+    count, at = 0, skip_space(data, 0, len(data))
+    while at < len(data):
+        if count == len(records):
+            return _TOO_MANY
+        records[count].start = at
+        while at < len(data) and byte_at(data, at) != NEWLINE:
+            at += 1
+        records[count].stop = at
+        count += 1
+        at = skip_space(data, at, len(data))
+    return count
+
+
+@kernel
+def _split_array(data: Array, records: Array) -> int:
+    """Only counts brackets. What lies between the commas is checked when it is decoded."""
+    stop = len(data)
+    start = at = skip_space(data, 0, stop) + 1
+    count, depth = 0, 1
+    while at < stop:
+        byte = byte_at(data, at)
+        if byte == QUOTE:
+            at, _ = skip_string(data, at + 1, stop)
+            if at == FAILED:
+                break
+        elif byte in (OPEN_OBJECT, OPEN_ARRAY):
+            depth += 1
+        elif byte in (CLOSE_OBJECT, CLOSE_ARRAY):
+            depth -= 1
+        if depth == 0 or (depth == 1 and byte == COMMA):
+            if skip_space(data, start, at) < at:
+                if count == len(records):
+                    return _TOO_MANY
+                records[count].start, records[count].stop = start, at
+                count += 1
+            start = at + 1
+        if depth == 0:
+            is_end = peek(data, at, stop) == CLOSE_ARRAY and skip_space(data, at + 1, stop) == stop
+            return count if is_end else _BROKEN_ARRAY
+        at += 1
+    return _BROKEN_ARRAY
+
+
+def split_body(body: bytes) -> Payloads:
+    body = body.removeprefix(codecs.BOM_UTF8).lstrip()
+    data = as_bytes(body)
+    records = np.zeros(min(MAX_BODY_EVENTS, len(body) // 2 + 1), RECORD)
+    if body.startswith(b"["):
+        count = _split_array(data, records)
+    else:
+        count = _split_lines(data, records)
+        if count > 1:
+            whole = np.zeros(1, RECORD)
+            whole["stop"] = len(data)
+            if not scan(data, whole, _NO_FIELDS)[1].any():  # One object, laid out over many lines.
+                return Payloads(data, whole)
+    if count == _TOO_MANY:
+        raise TooManyEventsError(f"the body has over {MAX_BODY_EVENTS} events; send it in parts")
+    if count == _BROKEN_ARRAY:
+        raise BadBodyError("the body starts a JSON array, but is not one whole array")
+    if count == 0:
+        raise BadBodyError("the body has no events; send a JSON object, an array or JSON Lines")
+    return Payloads(data, records[:count])

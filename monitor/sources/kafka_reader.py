@@ -1,0 +1,207 @@
+"""Reads one task's topics on a thread of its own, and delivers decoded blocks."""
+
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from kafka import KafkaConsumer, TopicPartition
+from kafka import errors as kafka_errors
+from structlog.typing import FilteringBoundLogger
+
+from monitor.config.daemon import KafkaConfig
+from monitor.config.task import Stream
+from monitor.config.values import MINUTE_MS
+from monitor.core.arrival import UNKNOWN
+from monitor.core.events import Delivery, InputId, Layout, Position
+from monitor.core.task import Task
+from monitor.decode.decoder import Decoder
+from monitor.sources.kafka_batches import BadFetchError, Fetch, new_scratch
+from monitor.sources.kafka_clients import open_admin, open_consumer
+from monitor.sources.kafka_fetch import RawFetcher
+from monitor.sources.kafka_plan import InputError, Logs, plan_starts
+
+Send = Callable[[Sequence[Layout | Delivery]], None]
+
+# An outage looks like silence to a consumer, so the broker is asked for its end offsets: often
+# while events wait for the clock, and less so when idle.
+_BUSY_SURVEY_S, _IDLE_SURVEY_S = 0.1, 1.0
+# A record reaches the broker a little after its producer has stamped it.
+_PRODUCER_DELAY_MS = 200
+# Past its share of this many events that await the clock, a partition is paused.
+_HELD_EVENTS = 1_000_000
+_MAX_SURVEYS_KEPT = 64
+_GLANCE_MS = 10
+_RETRY_S = 1.0
+_STUCK_S = 30.0
+
+
+class KafkaReader:
+    """The attributes without an underscore are replaced whole, so any thread may read them."""
+
+    def __init__(
+        self,
+        config: KafkaConfig,
+        task: Task,
+        positions: Mapping[InputId, Position],
+        decoders: Mapping[Stream, Decoder],
+        now_ms: Callable[[], int],
+        send: Send,
+        log: FilteringBoundLogger,
+    ) -> None:
+        self._config, self._task, self._decoders = config, task, decoders
+        self._now_ms, self._send, self._log = now_ms, send, log
+        self._positions = {k: p for k, p in positions.items() if k.stream in task.config.topics}
+        self._delivered: Counter[InputId] = Counter()
+        self._truncated: set[TopicPartition] = set()
+        self._scratch = new_scratch()
+        self._stopping = threading.Event()
+        self.problem: str | None = "connecting to Kafka"
+        self.ends: dict[InputId, Position] = {}
+        # A daemon thread: kafka-python's calls cannot be interrupted, and must not delay an exit.
+        threading.Thread(target=self._run, name="kafka-reader", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def _run(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                # Clients are made anew after any error: an old one never bootstraps again.
+                with open_admin(self._config) as admin:
+                    logs = Logs(admin, self._task.config.topics)
+                    self._plan(logs)
+                    with open_consumer(self._config) as consumer:
+                        self._read(logs, consumer)
+            except kafka_errors.LogTruncationError as error:
+                self._truncated |= set(error.divergent_offsets)
+                self._report(f"the broker's log was truncated: {error}")
+            except (InputError, BadFetchError) as error:
+                self._report(str(error))
+            except kafka_errors.OffsetOutOfRangeError:
+                self._report("an offset is no longer on the broker")
+            except (kafka_errors.KafkaError, OSError) as error:
+                servers = ",".join(map(str, self._config.bootstrap_servers))
+                self._report(f"cannot read from Kafka at {servers}: {type(error).__name__}")
+            except Exception as error:
+                self._report(f"the reader failed: {type(error).__name__}", exc_info=True)
+
+    def _report(self, problem: str, exc_info: bool = False) -> None:
+        if problem != self.problem and not self._stopping.is_set():
+            self._log.error("input unavailable", problem=problem, exc_info=exc_info)
+        self.problem = problem
+        self._stopping.wait(_RETRY_S)
+
+    def _plan(self, logs: Logs) -> None:
+        config = self._task.config
+        if self._task.clock_ms == UNKNOWN:
+            needed_from_ms = self._now_ms() - config.reach_ms - config.horizon_ms
+        else:  # The overlap is within the horizon, where repeats change nothing.
+            needed_from_ms = self._task.clock_ms - min(MINUTE_MS, config.horizon_ms // 2)
+        expected = self._config.cluster_id
+        starts = plan_starts(logs, self._positions, self._truncated, expected, needed_from_ms)
+        for start in starts:
+            if start.gap and start.gap.cause:
+                topic, partition = logs.partitions[start.input]
+                self._log.error(
+                    "records were lost before they could be read",
+                    topic=topic,
+                    partition=partition,
+                    cause=start.gap.cause,
+                    records=start.gap.records or "unknown",
+                    resuming_at=start.position.offset,
+                )
+        layouts = [Layout(stream, topic.partitions) for stream, topic in logs.topics.items()]
+        self._positions, self._truncated = {}, set()
+        self._deliver(starts, layouts)
+
+    def _read(self, logs: Logs, consumer: KafkaConsumer) -> None:
+        """Returns when stopped, or when the topics have changed."""
+        inputs = {partition: key for key, partition in logs.partitions.items()}
+        consumer.assign(list(inputs))
+        for partition, key in inputs.items():
+            consumer.seek(partition, self._positions[key].offset)
+        fetcher = RawFetcher(consumer)
+        # For each partition, the end offsets not yet reached, and when each was the end.
+        goals: dict[InputId, deque[tuple[int, int]]] = {key: deque() for key in logs.partitions}
+        surveyed_at, working_at = -_IDLE_SURVEY_S, time.monotonic()
+        while not self._stopping.is_set():
+            interval_s = _BUSY_SURVEY_S if self._task.is_holding else _IDLE_SURVEY_S
+            if time.monotonic() - surveyed_at >= interval_s:
+                if not self._survey(logs, goals):
+                    return
+                surveyed_at = time.monotonic()
+            self._confirm(goals)
+            paused = self._throttle(logs, consumer)
+            lagging = [key for key, ahead in goals.items() if ahead and key not in paused]
+            if paused:
+                # A broker takes one fetch at a time, and a paused partition may resume at any
+                # moment: an empty fetch must not keep it waiting.
+                fetches = fetcher.poll(_GLANCE_MS, _GLANCE_MS)
+            else:
+                fetches = fetcher.poll(round(1000 * min(interval_s, 0.5)), 500)
+            if deliveries := [d for p, fetch in fetches for d in self._decode(inputs[p], fetch)]:
+                self._deliver(deliveries)
+            if fetches or not lagging:
+                working_at = time.monotonic()
+                self._note_working()
+            elif time.monotonic() - working_at > _STUCK_S:
+                topic, partition = logs.partitions[lagging[0]]
+                raise InputError(
+                    f"{topic} partition {partition} has records that the broker does not hand "
+                    "over; look for a transaction that was left open"
+                )
+
+    def _note_working(self) -> None:
+        if self.problem:
+            self._log.info("reading from Kafka", topics=list(self._task.config.topics.values()))
+            self.problem = None
+
+    def _survey(self, logs: Logs, goals: dict[InputId, deque[tuple[int, int]]]) -> bool:
+        """Notes each partition's end as a goal. Returns False if the topics have changed."""
+        asked_ms = self._now_ms() - _PRODUCER_DELAY_MS
+        ends = logs.ends()
+        if logs.have_changed():
+            return False
+        for key, end in ends.items():
+            if end < self._positions[key].offset:
+                return False
+            if len(goals[key]) == _MAX_SURVEYS_KEPT:
+                goals[key].pop()
+            goals[key].append((end, asked_ms))
+        self.ends = {key: Position(logs.origin(key.stream), end) for key, end in ends.items()}
+        return True
+
+    def _confirm(self, goals: dict[InputId, deque[tuple[int, int]]]) -> None:
+        reached = {}
+        for key, ahead in goals.items():
+            position = self._positions[key]
+            while ahead and ahead[0][0] <= position.offset:
+                reached[key] = Delivery(key, position, caught_up_ms=ahead.popleft()[1])
+        if reached:
+            self._send(list(reached.values()))
+
+    def _throttle(self, logs: Logs, consumer: KafkaConsumer) -> set[InputId]:
+        """Pauses the partitions that have run too far ahead of the clock, and returns them."""
+        share = max(1000, _HELD_EVENTS // len(logs.partitions))
+        ahead = {k for k in logs.partitions if self._delivered[k] - self._task.released(k) > share}
+        wanted, paused = {logs.partitions[key] for key in ahead}, consumer.paused()
+        consumer.pause(*(wanted - paused))
+        consumer.resume(*(paused - wanted))
+        return ahead
+
+    def _decode(self, key: InputId, fetch: Fetch) -> list[Delivery]:
+        end = self._positions[key]._replace(offset=fetch.next_offset)
+        deliveries = []
+        for payloads in fetch.payloads(self._scratch):
+            after = end._replace(offset=int(payloads.records["offset"][-1]) + 1)
+            deliveries.append(Delivery(key, after, self._decoders[key.stream].decode(payloads)))
+        last = deliveries.pop() if deliveries else Delivery(key, end)
+        return [*deliveries, replace(last, position=end)]
+
+    def _deliver(self, deliveries: list[Delivery], layouts: Sequence[Layout] = ()) -> None:
+        for delivery in deliveries:
+            self._positions[delivery.input] = delivery.position
+            self._delivered[delivery.input] += len(delivery.block.events) if delivery.block else 0
+        self._send([*layouts, *deliveries])

@@ -1,0 +1,234 @@
+"""One task at work: its sources feed its engine, and only what is on disk is ever shown."""
+
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from structlog.typing import FilteringBoundLogger
+
+from monitor.config.daemon import Config
+from monitor.config.task import STREAMS, Stream
+from monitor.config.values import MINUTE_MS
+from monitor.core.events import INVALID, PUSHED, Block, Delivery, InputId, Layout
+from monitor.core.floors import Transition
+from monitor.core.task import Checkpoint, Snapshot
+from monitor.decode.decoder import Decoder, explain
+from monitor.logs import RateLimit
+from monitor.sources.kafka_reader import KafkaReader
+from monitor.steady_clock import SteadyClock
+from monitor.store.folder import STORAGE_ERRORS, TaskFolder
+
+Post = Callable[[Callable[[], None]], None]  # Runs a function on the daemon's thread.
+
+_BUSY_COMMIT_S, _IDLE_COMMIT_S = 0.2, 1.0
+STALE_AFTER_MS = MINUTE_MS
+# Pushed events wait here while the task's other stream lags. Past this, senders must retry.
+MAX_PUSHED_BACKLOG = 1_000_000
+
+
+class UnavailableError(Exception):
+    """Events cannot be taken now. Sending them again later is safe."""
+
+
+class PartitionStatus(NamedTuple):
+    stream: Stream
+    topic: str
+    partition: int
+    offset: int | None  # The next to be counted.
+    end: int
+
+
+@dataclass(frozen=True)
+class Status:
+    snapshot: Snapshot
+    disk_bytes: int
+    skew_s: float
+    is_stale: bool
+    input_problem: str | None
+    storage_problem: str | None
+    partitions: list[PartitionStatus]
+
+    @property
+    def problem(self) -> str | None:
+        behind = "the counts are over a minute behind" if self.is_stale else None
+        return self.storage_problem or self.input_problem or behind
+
+
+class Watch:
+    """`status`, `decoders` and `submit` are for any thread; the rest is the daemon thread's."""
+
+    def __init__(self, name: str, config: Config, post: Post, log: FilteringBoundLogger) -> None:
+        self.config = config.tasks[name]
+        self._post, self._log = post, log.bind(task=name)
+        self._folder = TaskFolder(config.state_dir / name, self.config)
+        self._task = task = self._folder.task
+        self._clock = SteadyClock(task.clock_ms)
+        classes = task.catalog.names.classes
+        self.decoders = {stream: Decoder(self.config, stream, classes) for stream in STREAMS}
+        self._pushed = [stream for stream in STREAMS if stream not in self.config.topics]
+        for stream in self._pushed:
+            task.declare(Layout(stream, frozenset([PUSHED])), self._clock.now_ms())
+        self._rejections = RateLimit()
+        self._waiters: list[Future[None]] = []
+        self._unsaved: tuple[Snapshot, Checkpoint] | None = None
+        self._storage_problem: str | None = None
+        self._is_closed = False
+        self._committed_at = self.due_at = 0.0
+        self._snapshot = task.snapshot()
+        self._log.info("state opened", folder=str(self._folder.path), ids=self._snapshot.ids_held)
+        self._reader = None
+        if self.config.topics:
+            positions = dict(self._snapshot.ledger.positions)
+            self._reader = KafkaReader(
+                config.kafka,
+                task,
+                positions,
+                self.decoders,
+                self._clock.now_ms,
+                self._send,
+                self._log,
+            )
+
+    def status(self) -> Status:
+        snapshot, reader = self._snapshot, self._reader
+        saved = dict(snapshot.ledger.positions)
+        partitions = []
+        for key, end in (reader.ends if reader else {}).items():
+            offset = saved[key].offset if key in saved and saved[key].origin == end.origin else None
+            topic = self.config.topics[key.stream]
+            partitions.append(PartitionStatus(key.stream, topic, key.partition, offset, end.offset))
+        return Status(
+            snapshot,
+            self._folder.disk_bytes,
+            self._clock.skew_s(),
+            self._clock.now_ms() - snapshot.clock_ms > STALE_AFTER_MS,
+            reader.problem if reader else None,
+            self._storage_problem,
+            partitions,
+        )
+
+    def submit(self, stream: Stream, block: Block) -> Future[None]:
+        """Done once the events are on disk, or fails with UnavailableError."""
+        saved: Future[None] = Future()
+        self._post(partial(self._take_pushed, stream, block, saved))
+        return saved
+
+    def turn(self) -> None:
+        """Counts what the clock has passed, and commits if that is due."""
+        is_due = time.monotonic() >= self.due_at
+        # After a failed commit nothing moves until it succeeds; the reader soon pauses by itself.
+        if self._unsaved is None and (is_due or self._task.has_news):
+            now_ms = self._clock.now_ms()
+            for stream in self._pushed:
+                self._task.push(stream, None, now_ms)
+            self._task.advance()
+            if is_due:
+                snapshot = self._task.snapshot(judged_at_ms=now_ms)
+                self._unsaved = snapshot, self._task.checkpoint(snapshot)
+        if is_due:
+            self._commit()
+
+    def close(self) -> None:
+        if self._reader:
+            self._reader.stop()
+        self.due_at = 0.0
+        self.turn()
+        self._is_closed = True
+        self._folder.close()
+
+    def _send(self, messages: Sequence[Layout | Delivery]) -> None:
+        self._post(partial(self._receive, messages))
+
+    def _receive(self, messages: Sequence[Layout | Delivery]) -> None:
+        if self._is_closed:
+            return
+        now_ms = self._clock.now_ms()
+        for message in messages:
+            if isinstance(message, Layout):
+                self._task.declare(message, now_ms)
+                continue
+            self._task.deliver(message, now_ms)
+            if message.block:
+                self._log_rejections(message.input, message.block, now_ms)
+        if self._unsaved is None:
+            self.due_at = min(self.due_at, self._committed_at + _BUSY_COMMIT_S)
+
+    def _take_pushed(self, stream: Stream, block: Block, saved: Future[None]) -> None:
+        if not saved.set_running_or_notify_cancel():
+            return
+        if self._is_closed or self._storage_problem:
+            saved.set_exception(UnavailableError(self._storage_problem or "the task is restarting"))
+        elif self._task.pushed_backlog(stream) >= MAX_PUSHED_BACKLOG:
+            saved.set_exception(
+                UnavailableError("too many events are waiting for Kafka to catch up")
+            )
+        else:
+            now_ms = self._clock.now_ms()
+            self._task.push(stream, block, now_ms)
+            self._log_rejections(InputId(stream, PUSHED), block, now_ms)
+            self._waiters.append(saved)
+            self.due_at = 0.0
+
+    def _commit(self) -> None:
+        assert self._unsaved is not None
+        snapshot, checkpoint = self._unsaved
+        try:
+            self._folder.commit(checkpoint)
+        except STORAGE_ERRORS as error:
+            if self._storage_problem is None:
+                self._log.error("cannot save the state; retrying each second", error=str(error))
+            self._storage_problem = f"the state cannot be saved: {error}"
+        else:
+            if self._storage_problem:
+                self._log.info("the state is being saved again")
+            self._snapshot, self._unsaved, self._storage_problem = snapshot, None, None
+            for transition in snapshot.transitions:
+                self._log_transition(transition)
+        for waiter in self._waiters:
+            if self._storage_problem:
+                waiter.set_exception(UnavailableError(self._storage_problem))
+            else:
+                waiter.set_result(None)
+        self._waiters.clear()
+        self._committed_at = time.monotonic()
+        self.due_at = self._committed_at + _IDLE_COMMIT_S
+
+    def _log_transition(self, transition: Transition) -> None:
+        facts = transition.alert._asdict()
+        facts["class"] = facts.pop("class_name")
+        facts |= {name: getattr(transition, name) for name in ("value", "floor", "hits", "trials")}
+        if transition.change == "firing":
+            self._log.warning("alert firing", **facts)
+        else:
+            self._log.info("alert resolved", reason=transition.change, **facts)
+
+    def _log_rejections(self, key: InputId, block: Block, now_ms: int) -> None:
+        rejected = np.flatnonzero(block.events["kind"] == INVALID)
+        if not len(rejected):
+            return
+        causes = block.events["value"][rejected]
+        for code in np.flatnonzero(np.bincount(causes)).tolist():
+            indexes = rejected[causes == code]
+            allowed, skipped = self._rejections.allow((key.stream, code), len(indexes), now_ms)
+            for index in indexes[:allowed].tolist():
+                cause, detail = explain(block, index)
+                place: dict[str, object] = {"index": index}
+                if key.partition != PUSHED:
+                    topic, offset = (
+                        self.config.topics[key.stream],
+                        int(block.events["offset"][index]),
+                    )
+                    place = {"topic": topic, "partition": key.partition, "offset": offset}
+                self._log.warning(
+                    "invalid event",
+                    stream=key.stream,
+                    **place,
+                    cause=cause.name,
+                    detail=detail,
+                    not_logged=skipped,
+                )
+                skipped = 0

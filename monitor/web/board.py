@@ -1,0 +1,36 @@
+"""What the daemon shows to the web thread."""
+
+import time
+
+from monitor.config.daemon import Config
+from monitor.watch import Status, Watch
+
+WEDGED_AFTER_S = 45.0
+
+
+class Board:
+    """Each attribute is replaced whole and never changed in place, so readers need no lock."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.address = config.web.listen  # With the real port, once bound.
+        self.watches: dict[str, Watch] = {}
+        self.turned_at: float | None = None  # None while state is being opened.
+        self.reload_failed = False
+
+    def statuses(self) -> dict[str, Status]:
+        return {name: watch.status() for name, watch in self.watches.items()}
+
+    @property
+    def is_wedged(self) -> bool:
+        turned_at = self.turned_at
+        return turned_at is not None and time.monotonic() - turned_at > WEDGED_AFTER_S
+
+    def problems(self) -> dict[str, str]:
+        """Why each task that is not ready is not."""
+        statuses = self.statuses()
+        found = {
+            name: statuses[name].problem if name in statuses else "the state is being opened"
+            for name in self.config.tasks
+        }
+        return {name: problem for name, problem in found.items() if problem}

@@ -1,0 +1,74 @@
+"""The catalogue of metrics. A name that ends in `_total` is a counter; the rest are gauges."""
+
+from typing import NamedTuple
+
+
+class Family(NamedTuple):
+    labels: tuple[str, ...]
+    help: str
+
+
+_TASK = ("task",)
+_STREAM = (*_TASK, "stream")
+_MATRIX = (*_TASK, "model", "version", "window")
+_SEGMENT = (*_MATRIX, "segment", "value")
+
+_RATIOS = {
+    "precision": "Of the pairs predicted as the class, the share that were it.",
+    "recall": "Of the pairs that were the class, the share predicted as it.",
+    "specificity": "Of the pairs that were not the class, the share not predicted as it.",
+    "f1": "The harmonic mean of precision and recall.",
+}
+
+
+def _matrix_families(prefix: str, labels: tuple[str, ...]) -> dict[str, Family]:
+    return {
+        **{prefix + name: Family((*labels, "class"), text) for name, text in _RATIOS.items()},
+        prefix + "accuracy": Family(labels, "The share of pairs predicted rightly."),
+        prefix + "confusion": Family((*labels, "actual", "predicted"), "Pairs in the window."),
+    }
+
+
+FAMILIES = {
+    **_matrix_families("", _MATRIX),
+    "window_coverage": Family(
+        (*_TASK, "window"), "The share of the window that was watched without a break."
+    ),
+    **_matrix_families("segment_", _SEGMENT),
+    "segment_window_coverage": Family(
+        (*_TASK, "window", "segment"), "The share of the window for which the segment was recorded."
+    ),
+    "segment_values_full": Family(
+        (*_TASK, "segment"),
+        "1 if the segment is at its limit, so that new values count as (other).",
+    ),
+    "alert_firing": Family((*_MATRIX, "alert", "metric", "class"), "1 while the alert fires."),
+    "events_total": Family((*_STREAM, "outcome"), "Events read, by what became of each."),
+    "invalid_events_total": Family((*_STREAM, "cause"), "Invalid events, by cause."),
+    "joined_total": Family(_STREAM, "Accepted events that met their other half."),
+    "waiting": Family(_STREAM, "Accepted events that are waiting for their other half."),
+    "expired_total": Family(_STREAM, "Accepted events that never met their other half."),
+    "default_labels_total": Family(_TASK, "Predictions that were joined with the default label."),
+    "retimed_events_total": Family(
+        _STREAM, "Events since the daemon started whose arrival is not their record's timestamp."
+    ),
+    "gaps_total": Family((*_STREAM, "cause"), "Times that a partition lost unread records."),
+    "missed_records_total": Family(
+        _STREAM, "Offsets that retention deleted before they were read."
+    ),
+    "consumer_lag_records": Family(
+        (*_STREAM, "topic", "partition"), "Offsets on the broker that are not yet in the counts."
+    ),
+    "clock_timestamp_seconds": Family(_TASK, "The time up to which all input has been counted."),
+    "stale": Family(_TASK, "1 if the clock is over a minute behind, or the state is not yet open."),
+    "input_up": Family(_TASK, "1 if the task's topics can be read."),
+    "storage_up": Family(_TASK, "1 if the state can be saved."),
+    "wall_clock_skew_seconds": Family(
+        _TASK, "How far the wall clock has stepped ahead of the time that the task goes by."
+    ),
+    "ids_held": Family(_TASK, "Ids in the join, once for each model and version."),
+    "state_memory_bytes": Family(_TASK, "Memory taken by the join."),
+    "state_disk_bytes": Family(_TASK, "Size of the saved join and windows."),
+    "config_last_reload_successful": Family((), "0 if the last reload was refused."),
+    "build_info": Family(("version", "python"), "Always 1."),
+}

@@ -1,0 +1,98 @@
+"""Serves the routes from a thread of their own."""
+
+import asyncio
+import contextlib
+import os
+import threading
+from collections.abc import Iterator
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
+from structlog.typing import FilteringBoundLogger
+
+from monitor.errors import UserError
+from monitor.web.board import Board
+from monitor.web.ingest import Ingest
+from monitor.web.metrics import BoardCollector
+
+# Longer than the 60 seconds for which load balancers commonly keep an idle connection.
+IDLE_CONNECTION_S = 75.0
+
+_INDEX = """recallwatch
+
+GET  /metrics
+GET  /-/healthy
+GET  /-/ready
+POST /api/v1/tasks/TASK/predictions
+POST /api/v1/tasks/TASK/labels
+"""
+
+
+def _build_app(board: Board, log: FilteringBoundLogger) -> web.Application:
+    registry = CollectorRegistry()
+    registry.register(BoardCollector(board))
+    ProcessCollector(registry=registry)
+
+    async def index(_: web.Request) -> web.Response:
+        return web.Response(text=_INDEX)
+
+    async def metrics(_: web.Request) -> web.Response:
+        body = await asyncio.to_thread(generate_latest, registry)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+
+    async def healthy(_: web.Request) -> web.Response:
+        if board.is_wedged:
+            return web.Response(status=503, text="the main loop has stopped turning\n")
+        return web.Response(text="healthy\n")
+
+    async def ready(_: web.Request) -> web.Response:
+        reasons = "".join(f"{task}: {problem}\n" for task, problem in board.problems().items())
+        return web.Response(status=503 if reasons else 200, text=reasons or "ready\n")
+
+    @web.middleware
+    async def log_faults(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except (web.HTTPException, ConnectionError):
+            raise
+        except Exception:
+            log.exception("request failed", path=request.path)
+            raise
+
+    app = web.Application(middlewares=[log_faults])
+    app.router.add_get("/", index)
+    app.router.add_get("/metrics", metrics)
+    app.router.add_get("/-/healthy", healthy)
+    app.router.add_get("/-/ready", ready)
+    app.router.add_post("/api/v1/tasks/{task}/{stream:predictions|labels}", Ingest(board).handle)
+    return app
+
+
+@contextlib.contextmanager
+def serve(board: Board, log: FilteringBoundLogger) -> Iterator[None]:
+    """Raises UserError if the address cannot be had."""
+    listen = board.config.web.listen
+    runner = web.AppRunner(
+        _build_app(board, log),
+        access_log=None,
+        shutdown_timeout=1,
+        keepalive_timeout=IDLE_CONNECTION_S,
+    )
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        loop.run_until_complete(runner.setup())
+        try:
+            loop.run_until_complete(web.TCPSite(runner, *listen).start())
+        except OSError as error:
+            reason = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+            raise UserError(f"cannot listen on {listen}: {reason}; use another address") from None
+        board.address = listen._replace(port=runner.addresses[0][1])
+        thread = threading.Thread(target=loop.run_forever, name="web", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
