@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from monitor.core.jit import Array, kernel
+from monitor.core.jit import Array, i64, kernel
 
 # A cell's key, from high bits to low: series, segment slot, segment value, actual, predicted.
 # The first three name a group, which owns one matrix. Slot 0 is the series as a whole.
@@ -34,7 +34,7 @@ def split_group(group: Any) -> tuple[Any, Any, Any]:
 
 
 def cell_key(group: Array, actual: Array, predicted: Array) -> Array:
-    return (group << CLASS_BITS | actual) << CLASS_BITS | predicted
+    return np.asarray((group << CLASS_BITS | actual) << CLASS_BITS | predicted)
 
 
 def split_cell(cell: Array) -> tuple[Array, Array, Array]:
@@ -49,7 +49,7 @@ def _number_keys(keys: Array, slots: Array, codes: Array, firsts: Array) -> int:
     mask = len(slots) - 1
     found = 0
     for index in range(len(keys)):
-        slot = np.int64(np.uint64(keys[index]) * _SPREAD >> np.uint64(32)) & mask
+        slot = i64(np.uint64(keys[index]) * _SPREAD >> np.uint64(32)) & mask
         while slots[slot] and keys[firsts[slots[slot] - 1]] != keys[index]:
             slot = (slot + 1) & mask
         if not slots[slot]:

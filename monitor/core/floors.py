@@ -94,7 +94,7 @@ class Floors:
         all_hits, all_trials = window.matrices.evidence(rule.metric)
         rate = hit_rate_at(rule.metric, rule.below)
         in_trouble = {Series(key.model, key.version) for key in self.firing}
-        reads_under = (all_hits < rate * all_trials).any(axis=1)
+        reads_under = np.count_nonzero(all_hits < rate * all_trials, axis=1)
         has_pairs = dict(zip(window.series.values(), window.matrices.pairs > 0, strict=True))
         scored_models = {series.model for series, scored in has_pairs.items() if scored}
         for row, (code, series) in enumerate(window.series.items()):

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Record = Any  # One element of a structured array; a kernel reads its fields as attributes.
+# Kernels widen every integer to this: mixed with unsigned ones, Numba would make floats of them.
+i64 = cast(Callable[[Any], int], np.int64)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels never allocate. That lets Numba drop its reference counting (`_nrt`), which would
@@ -38,7 +40,7 @@ def as_bytes(buffer: Any) -> Array:
 @inline
 def byte_at(data: Array, index: int) -> int:
     # An unsigned index spares the test for a negative one.
-    return np.int64(data[np.uint64(index)])  # type: ignore[return-value]
+    return i64(data[np.uint64(index)])
 
 
 @inline

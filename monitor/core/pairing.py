@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.events import DELETION, NO_TIME, PREDICTION
-from monitor.core.jit import Array, Record, inline, kernel, prefetch
+from monitor.core.jit import Array, Record, i64, inline, kernel, prefetch
 from monitor.core.rows import (
     COUNTED,
     DELETED,
@@ -84,7 +84,7 @@ def _touch(table: Table, slot: int) -> None:
 
 @inline
 def _is_full(table: Table) -> bool:
-    return max(table.control[0].deltas, table.control[0].touched) >= OUTPUT_LIMIT  # type: ignore[no-any-return]
+    return i64(max(table.control[0].deltas, table.control[0].touched)) >= OUTPUT_LIMIT
 
 
 @inline
@@ -95,7 +95,7 @@ def _count(table: Table, row: Record, weight: int) -> None:
     delta = table.deltas[control.deltas]
     control.deltas += 1
     delta.counted_ms = read(row.since)
-    delta.cohort_ms = np.int64(row.cohort_s) * 1000
+    delta.cohort_ms = i64(row.cohort_s) * 1000
     delta.segments = row.segments
     delta.series = row.series
     delta.actual = row.actual
@@ -118,14 +118,14 @@ def _score(table: Table, row: Record, actual: int, now_ms: int) -> None:
 
 @inline
 def _awaits_default(control: Record, row: Record) -> bool:
-    return row.stage == WAITING and control.default_class != NO_CLASS  # type: ignore[no-any-return]
+    return bool(row.stage == WAITING and control.default_class != NO_CLASS)
 
 
 @inline
 def _deadline(control: Record, row: Record) -> int:
     if _awaits_default(control, row):
-        return read(row.since) + control.default_after_ms  # type: ignore[no-any-return]
-    return max(read(row.since), read(row.label_arrival)) + control.horizon_ms + 1  # type: ignore[no-any-return]
+        return read(row.since) + i64(control.default_after_ms)
+    return max(read(row.since), read(row.label_arrival)) + i64(control.horizon_ms) + 1
 
 
 @inline
@@ -139,7 +139,7 @@ def _schedule(table: Table, slot: int) -> None:
 @inline
 def _allocate(table: Table, event: Record) -> int:
     control = table.control[0]
-    slot: int = control.first_free
+    slot = i64(control.first_free)
     if slot == NO_ROW:
         slot = control.rows_used
         control.rows_used += 1
@@ -183,17 +183,17 @@ def _catch_up(table: Table, slot: int, now_ms: int) -> None:
 
 @inline
 def _is_same_id(row: Record, event: Record) -> bool:
-    return row.key_low == event.key_low and row.key_high == event.key_high  # type: ignore[no-any-return]
+    return bool(row.key_low == event.key_low and row.key_high == event.key_high)
 
 
 @inline
 def _find(table: Table, event: Record) -> tuple[int, int]:
     """The first row that is held for the event's id, and the one that a prediction would fill."""
     first = own = NO_ROW
-    slot: int = np.int64(table.heads[bucket_of(table.heads, event)])  # type: ignore[assignment]
+    slot = i64(table.heads[bucket_of(table.heads, event)])
     while slot != NO_ROW:
         row = table.rows[slot]
-        following: int = np.int64(row.next)  # type: ignore[assignment]
+        following = i64(row.next)
         if _is_same_id(row, event):
             # The sweep runs between batches, and a batch can span any length of time.
             if _deadline(table.control[0], row) <= event.arrival_ms:
@@ -271,12 +271,12 @@ def _relabel(table: Table, row: Record, label: int, now_ms: int) -> None:
 
 @inline
 def _apply_label(table: Table, event: Record, time_ms: int, slot: int) -> int:
-    label = DELETED if event.kind == DELETION else np.int64(event.value)
+    label = DELETED if event.kind == DELETION else i64(event.value)
     if slot == NO_ROW:
         slot = _allocate(table, event)
         _schedule(table, slot)
     first = table.rows[slot]
-    previous = np.int64(first.label)
+    previous = i64(first.label)
     if previous != NO_CLASS:
         known_ms = read(first.label_time)
         if time_ms < known_ms or (time_ms == known_ms and label == previous):
@@ -286,9 +286,9 @@ def _apply_label(table: Table, event: Record, time_ms: int, slot: int) -> int:
         if _is_same_id(row, event):
             write(row.label_time, time_ms)
             if label != previous:
-                _relabel(table, row, label, event.arrival_ms)  # type: ignore[arg-type]
+                _relabel(table, row, label, event.arrival_ms)
             _touch(table, slot)
-        slot = np.int64(row.next)  # type: ignore[assignment]
+        slot = i64(row.next)
     if label == previous:
         return DUPLICATE
     if label == DELETED:

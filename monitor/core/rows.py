@@ -6,7 +6,7 @@ a prediction takes that row over. Rows that share a hash bucket are chained thro
 
 import numpy as np
 
-from monitor.core.jit import Array, Record, inline, kernel, prefetch
+from monitor.core.jit import Array, Record, i64, inline, kernel, prefetch
 
 # Milliseconds in 48 bits. Four of these in place of int64 keep an id under 64 bytes.
 STAMP = np.dtype([("high", "<i4"), ("low", "<u2")])
@@ -41,7 +41,7 @@ PREFETCH_DISTANCE = 8
 
 @inline
 def read(stamp: Record) -> int:
-    return np.int64(stamp.high) << STAMP_LOW_BITS | np.int64(stamp.low)  # type: ignore[return-value]
+    return i64(stamp.high) << STAMP_LOW_BITS | i64(stamp.low)
 
 
 @inline

@@ -75,7 +75,7 @@ class SlidingWindow:
         self.shown = shown
 
     def add(self, cells: CellDeltas, opened_ms: int) -> None:
-        """Pairs first counted before `opened_ms` were never in this window, so cannot move in it."""
+        """Pairs first counted before `opened_ms` were never in the window, so cannot move in it."""
         by_arrival = self.config.clock == "arrival"
         times_ms = cells.deltas["counted_ms" if by_arrival else "cohort_ms"]
         buckets = times_ms // self.bucket_ms - self.shown.start

@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.core.counts import distinct
 from monitor.core.events import TextColumn
-from monitor.core.jit import Array, as_bytes, kernel
+from monitor.core.jit import Array, as_bytes, i64, kernel
 from monitor.decode.ids import NEEDS_UNESCAPING, U64, UNUSABLE, hash_ids, murmur3, short_word
 from monitor.decode.numbers import BAD_TIME, parse_scores, parse_times
 from monitor.decode.scan import ABSENT, CONTAINER, ESCAPED_STRING, NULL, SPAN, STRING
@@ -21,11 +21,11 @@ def _fingerprint(data: Array, spans: Array, column: int, prints: Array) -> None:
     """Equal values get equal numbers: a short one spells itself, and a long one is hashed."""
     for index in range(len(spans)):
         span = spans[index, column]
-        start, stop = np.int64(span.start), np.int64(span.stop)
+        start, stop = i64(span.start), i64(span.stop)
         if stop - start < 8:
-            word = short_word(data, start, stop) << U64(8)  # type: ignore[arg-type]
+            word = short_word(data, start, stop) << U64(8)
         else:
-            word, _ = murmur3(data, start, stop, U64(0), U64(0))  # type: ignore[arg-type]
+            word, _ = murmur3(data, start, stop, U64(0), U64(0))
         prints[index] = word + U64(span.kind)
 
 

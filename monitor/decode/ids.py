@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from monitor.core.jit import Array, byte_at, inline, kernel, word_at
+from monitor.core.jit import Array, byte_at, i64, inline, kernel, word_at
 from monitor.decode.scan import (
     ESCAPED_STRING,
     MINUS,
@@ -82,13 +82,13 @@ def hash_ids(data: Array, spans: Array, columns: Array, hashes: Array, results: 
         low = high = U64(0)
         for column in columns:
             span = spans[index, column]
-            start, stop = np.int64(span.start), np.int64(span.stop)
+            start, stop = i64(span.start), i64(span.stop)
             if span.kind == NUMBER:
-                stop = _whole_number_stop(data, start, stop)  # type: ignore[arg-type, assignment]
+                stop = _whole_number_stop(data, start, stop)
             if span.kind == ESCAPED_STRING:
                 results[index] = NEEDS_UNESCAPING
             elif start == stop or span.kind not in (NUMBER, STRING):
                 results[index] = UNUSABLE
                 break
-            low, high = murmur3(data, start, stop, low, high)  # type: ignore[arg-type]
+            low, high = murmur3(data, start, stop, low, high)
         hashes[index, 0], hashes[index, 1] = low, high

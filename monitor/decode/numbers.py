@@ -1,10 +1,12 @@
 """Reads scores and times out of JSON values."""
 
+import math
+
 import numpy as np
 
 from monitor.config.values import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from monitor.core.events import NO_TIME
-from monitor.core.jit import Array, byte_at, inline, kernel
+from monitor.core.jit import Array, byte_at, i64, inline, kernel
 from monitor.decode.scan import (
     COLON,
     COMMA,
@@ -65,8 +67,8 @@ def _parse_number(data: Array, at: int, stop: int) -> float:
     if digits == 0:
         return 0.0
     if -len(_EXACT_POWERS) < exponent <= 0:
-        return sign * digits / _EXACT_POWERS[-exponent]  # type: ignore[no-any-return]
-    return sign * digits * 10.0 ** float(exponent)  # type: ignore[no-any-return]
+        return sign * digits / float(_EXACT_POWERS[-exponent])
+    return sign * digits * math.pow(10.0, exponent)
 
 
 @kernel
@@ -75,7 +77,7 @@ def parse_scores(data: Array, spans: Array, column: int, scores: Array) -> None:
         span = spans[index, column]
         scores[index] = np.nan
         if span.kind in (NUMBER, STRING):
-            scores[index] = _parse_number(data, np.int64(span.start), np.int64(span.stop))  # type: ignore[arg-type]
+            scores[index] = _parse_number(data, i64(span.start), i64(span.stop))
 
 
 @inline
@@ -94,12 +96,12 @@ def _parse_date(data: Array, at: int, stop: int) -> int:
         return BAD_TIME
     year += 100 * century
     is_leap = year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
-    before = _DAYS_BEFORE_MONTH[month - 1]
+    before = i64(_DAYS_BEFORE_MONTH[month - 1])
     if day > _DAYS_BEFORE_MONTH[month] - before + (is_leap and month == 2):
         return BAD_TIME
     past = year - 1
     days = 365 * past + past // 4 - past // 100 + past // 400 - _DAYS_BEFORE_1970
-    return (days + before + (is_leap and month > 2) + day - 1) * DAY_MS  # type: ignore[no-any-return]
+    return (days + before + (is_leap and month > 2) + day - 1) * DAY_MS
 
 
 @inline
@@ -175,6 +177,6 @@ def parse_times(data: Array, spans: Array, column: int, times_ms: Array) -> None
         if span.kind <= NULL or (span.kind == STRING and span.start == span.stop):
             times_ms[index] = NO_TIME
         elif span.kind in (NUMBER, STRING):
-            times_ms[index] = _parse_time(data, np.int64(span.start), np.int64(span.stop))  # type: ignore[arg-type]
+            times_ms[index] = _parse_time(data, i64(span.start), i64(span.stop))
         else:
             times_ms[index] = BAD_TIME

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.events import Cause
-from monitor.core.jit import Array, as_bytes, byte_at, inline, kernel, trailing_zeros, word_at
+from monitor.core.jit import Array, as_bytes, byte_at, i64, inline, kernel, trailing_zeros, word_at
 
 MAX_EVENT_BYTES = 1 << 20
 MAX_DEPTH = 64
@@ -78,7 +78,7 @@ def is_digit(byte: int) -> bool:
 def skip_space(data: Array, at: int, stop: int) -> int:
     while at < stop:
         byte = byte_at(data, at)
-        if byte > SPACE or not (byte == SPACE or byte == NEWLINE or byte in (RETURN, TAB)):
+        if byte > SPACE or byte not in (SPACE, NEWLINE, RETURN, TAB):
             break
         at += 1
     return at
@@ -175,7 +175,7 @@ def _follow(tree: PathTree, parent: int, data: Array, start: int, length: int) -
                 ):
                     index += 1
                 if index == length:
-                    return step.node  # type: ignore[no-any-return]
+                    return i64(step.node)
     return UNWANTED
 
 
@@ -193,7 +193,7 @@ def _scan_payload(
             start += 1
             value_stop, kind = skip_string(data, start, stop)
             at = value_stop + 1
-        elif byte == OPEN_OBJECT or byte == OPEN_ARRAY:  # noqa: SIM109
+        elif byte in (OPEN_OBJECT, OPEN_ARRAY):
             if depth == MAX_DEPTH:
                 return Cause.too_deep.value
             parents[depth] = node if byte == OPEN_OBJECT else -1
@@ -245,11 +245,11 @@ def _scan(
     data: Array, records: Array, tree: PathTree, parents: Array, spans: Array, causes: Array
 ) -> None:
     for index in range(len(records)):
-        start, stop = np.int64(records[index].start), np.int64(records[index].stop)
+        start, stop = i64(records[index].start), i64(records[index].stop)
         if stop - start > MAX_EVENT_BYTES:
             causes[index] = Cause.too_large.value
         elif start >= 0:
-            causes[index] = _scan_payload(data, start, stop, tree, parents, spans[index])  # type: ignore[arg-type]
+            causes[index] = _scan_payload(data, start, stop, tree, parents, spans[index])
 
 
 def scan(data: Array, records: Array, tree: PathTree) -> tuple[Array, Array]:

@@ -33,8 +33,9 @@ _HEADER = np.dtype(
 )
 _NATIVE_HEADER = _HEADER.newbyteorder("=")
 _HEADER_BYTES = _HEADER.itemsize
+_FIELDS: Any = _HEADER.fields
 _LENGTH_AT, _LENGTH_FROM, _MAGIC_AT, _CHECKED_FROM = (
-    (_HEADER.fields or {})[name][1] for name in ("length", "leader_epoch", "magic", "attributes")
+    _FIELDS[name][1] for name in ("length", "leader_epoch", "magic", "attributes")
 )
 _CODEC_MASK, _LOG_APPEND_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from monitor.config.task import TaskConfig
 from monitor.core.jit import Array
+from monitor.core.join import RowChanges
 from monitor.core.ledger import Ledger
 from monitor.core.task import ArrayKey, Checkpoint, Task
 from monitor.errors import UserError
@@ -63,8 +64,12 @@ def lock_state(state_dir: Path) -> Iterator[None]:
 class TaskFolder:
     """Opens a task from its folder, and saves it there. Raises UserError if it cannot open."""
 
+    _head: Head
+    _journal: Journal
+
     def __init__(self, path: Path, config: TaskConfig) -> None:
         self.path = path.absolute()
+        self._journalled: RowChanges | None = None
         try:
             with contextlib.ExitStack() as cleanup:
                 self._database = self._open_database()
@@ -143,7 +148,6 @@ class TaskFolder:
         arrays = {_key_of(name): np.frombuffer(value, np.uint8) for name, value in items.items()}
         self._remember(arrays)
         self._journal = Journal(self.path, head.journal, config.horizon_ms)
-        self._journalled: object = None
         task = Task(config, Checkpoint(head.clock_ms, head.ledger, arrays, self._journal.replay()))
         self._journal.delete_unlisted()
         return task

@@ -3,7 +3,7 @@
 import itertools
 import math
 import platform
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import get_args
 
 import numpy as np
@@ -89,7 +89,7 @@ def _scores(snapshot: Snapshot) -> Iterator[Sample]:
 
 
 def _matrices(
-    prefix: str, view: WindowView, groups: dict[int, Labels], scored: tuple[str, ...]
+    prefix: str, view: WindowView, groups: Mapping[int, Labels], scored: tuple[str, ...]
 ) -> Iterator[Sample]:
     if not groups:
         return

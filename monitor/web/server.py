@@ -85,7 +85,7 @@ def serve(board: Board, log: FilteringBoundLogger) -> Iterator[None]:
         try:
             loop.run_until_complete(web.TCPSite(runner, *listen).start())
         except OSError as error:
-            reason = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise UserError(f"cannot listen on {listen}: {reason}; use another address") from None
         board.address = listen._replace(port=runner.addresses[0][1])
         thread = threading.Thread(target=loop.run_forever, name="web", daemon=True)

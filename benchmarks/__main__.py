@@ -1,0 +1,24 @@
+import argparse
+import os
+import platform
+
+from benchmarks.from_kafka import drain, restart, shapes
+from benchmarks.measure import scratch_folder
+from benchmarks.over_http import http
+from tests.services.kafka import Broker
+from tests.support.topics import Topics
+
+BENCHMARKS = {function.__name__: function for function in (drain, restart, shapes, http)}
+
+parser = argparse.ArgumentParser(prog="benchmarks")
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}")
+parser.add_argument("--runs", type=int, default=3)
+arguments = parser.parse_args()
+if unknown := set(arguments.names) - set(BENCHMARKS):
+    parser.error(f"{unknown.pop()} is not one of {', '.join(BENCHMARKS)}")
+
+print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+with scratch_folder() as folder, Broker(folder, for_benchmarks=True) as broker:
+    for name in arguments.names or BENCHMARKS:
+        print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
+        BENCHMARKS[name](broker, Topics(broker), arguments.runs)
