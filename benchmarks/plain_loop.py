@@ -37,8 +37,8 @@ def drain(broker, predictions_topic, labels_topic, events):
         isolation_level="read_committed",
         metrics_enabled=False,
         max_poll_records=2000,
-        max_partition_fetch_bytes=2 << 20,
-        fetch_max_bytes=8 << 20,
+        max_partition_fetch_bytes=1 << 20,
+        fetch_max_bytes=4 << 20,
     )
     topics = (predictions_topic, labels_topic)
     consumer.assign(

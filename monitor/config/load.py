@@ -68,9 +68,14 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise UserError(f"{path}: cannot be read: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
-        # The parser's own message quotes the line, which may hold a secret.
+        # The parser's own messages quote the line or the value, which may be a secret.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise UserError(f"{path}: line {line}: {error.problem}") from None
+        problem = re.sub(
+            r"(alias|tag|handle) '.*",
+            r"\1; quote a value that starts with * or !",
+            str(error.problem),
+        )
+        raise UserError(f"{path}: line {line}: {problem}") from None
     except yaml.YAMLError:
         raise UserError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
     if not isinstance(settings, dict | None):

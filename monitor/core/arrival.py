@@ -20,19 +20,23 @@ def _is_possible(timestamp_ms: int, now_ms: int) -> bool:
 def _check_leap(following: Array, leap_ms: int, progress_ms: int, now_ms: int) -> int:
     """The time that the following records bear out.
 
-    Two that fall back between the partition's progress and the leap refute it. One alone may
-    itself be the stray, so it counts only when it is all there is.
+    Those that fall back between the partition's progress and the leap speak against it, and those
+    that keep up with it speak for it, as it does itself. It is refuted as soon as it is outvoted,
+    or by its only follower.
     """
-    witnesses = 0
+    support = min(1, len(following) - 1)
     earliest_ms = leap_ms
     for record in following:
         timestamp_ms = record.arrival_ms
-        falls_back = progress_ms - TOLERANCE_MS <= timestamp_ms < leap_ms - TOLERANCE_MS
-        if falls_back and _is_possible(timestamp_ms, now_ms):
-            witnesses += 1
-            earliest_ms = min(earliest_ms, timestamp_ms)
-            if witnesses == min(2, len(following)):
-                return earliest_ms
+        if timestamp_ms < progress_ms - TOLERANCE_MS or not _is_possible(timestamp_ms, now_ms):
+            continue
+        if timestamp_ms >= leap_ms - TOLERANCE_MS:
+            support += 1
+            continue
+        support -= 1
+        earliest_ms = min(earliest_ms, timestamp_ms)
+        if support < 0:
+            return earliest_ms
     return leap_ms
 
 

@@ -155,8 +155,8 @@ def _parse_epoch(data: Array, at: int, stop: int) -> int:
     else:
         while abs(value) >= _UNIT_BOUNDARY * 1000:
             value /= 1000
-    # Rounding to the microsecond first keeps 1.001 seconds from becoming 1,000 milliseconds.
-    return round(value * 1000) // 1000
+    # Rounding first keeps a float's 1.001 seconds from becoming 1,000 milliseconds.
+    return round(value * 100) // 100
 
 
 @inline

@@ -51,6 +51,6 @@ def open_consumer(config: KafkaConfig) -> contextlib.AbstractContextManager[Kafk
         allow_auto_create_topics=False,
         isolation_level="read_committed",
         metrics_enabled=False,
-        max_partition_fetch_bytes=2 << 20,
-        fetch_max_bytes=8 << 20,
+        max_partition_fetch_bytes=1 << 20,
+        fetch_max_bytes=4 << 20,
     )

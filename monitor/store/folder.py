@@ -123,7 +123,7 @@ class TaskFolder:
             witness.write(head.commit.to_bytes(8, "little"))
         if head.journal[:1] != self._head.journal[:1]:
             self._journal.delete_unlisted()
-        self._head = head
+        self._head, self._journalled = head, None
         self._remember(arrays)
 
     def close(self) -> None:

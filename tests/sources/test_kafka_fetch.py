@@ -1,0 +1,145 @@
+"""Holds the raw fetch path to kafka-python's stock `poll()`, on a real broker."""
+
+import json
+import time
+
+import pytest
+from kafka import KafkaConsumer, TopicPartition
+
+from monitor.decode.payloads import TOMBSTONE
+from monitor.sources.kafka_batches import new_scratch
+from monitor.sources.kafka_fetch import RawFetcher
+from tests.services import eventually
+from tests.support.topics import flush, produce
+
+
+def read(broker, topic, raw, start=0, **settings):
+    partition, records, scratch = TopicPartition(topic, 0), [], new_scratch()
+    with KafkaConsumer(
+        bootstrap_servers=broker.address,
+        isolation_level="read_committed",
+        fetch_max_wait_ms=20,
+        **settings,
+    ) as consumer:
+        consumer.assign([partition])
+        consumer.seek(partition, start)
+        end = consumer.end_offsets([partition])[partition]
+        fetcher = RawFetcher(consumer) if raw else None
+        # Two more polls come back empty, and must leave the position alone.
+        for _ in range(2):
+            while True:
+                if raw:
+                    for _, fetch in fetcher.poll(50, 20):
+                        records += unpack(fetch, scratch)
+                else:
+                    polled = consumer.poll(50).get(partition, [])
+                    records += [(r.offset, r.timestamp, r.key or b"", r.value) for r in polled]
+                if consumer.position(partition) >= end:
+                    break
+        return records, consumer.position(partition)
+
+
+def unpack(fetch, scratch):
+    for data, records in fetch.payloads(scratch):
+        for offset, timestamp, start, stop, key_start, key_stop in records.tolist():
+            value = None if start == TOMBSTONE else data[start:stop].tobytes()
+            yield offset, timestamp, data[key_start:key_stop].tobytes(), value
+
+
+def compare(broker, topic, **options):
+    ours = read(broker, topic, raw=True, **options)
+    assert ours == read(broker, topic, raw=False, **options)
+    return ours[0]
+
+
+def numbered(count, first=0):
+    now_ms = round(time.time() * 1000)
+    return [
+        {"id": n, "at": now_ms - n % 7 * 999, "pad": "ab" * (n % 90)} for n in range(first, count)
+    ]
+
+
+def test_an_empty_partition(broker, topics):
+    assert compare(broker, topics.create()) == []
+
+
+@pytest.mark.parametrize("codec", ["none", "gzip", "snappy", "lz4", "zstd"])
+@pytest.mark.parametrize("compressor", ["producer", "broker"])
+def test_each_codec_from_mid_batch_with_the_last_batch_cut_off(codec, compressor, broker, topics):
+    # The broker frames its output as Java producers do, which differs from librdkafka.
+    by_broker = compressor == "broker" and codec != "none"
+    topic = topics.create(**({"compression.type": codec} if by_broker else {}))
+    settings = {"compression.type": "none" if by_broker else codec, "batch.num.messages": 400}
+    topics.send(topic, numbered(3000), **settings)
+    records = compare(
+        broker, topic, start=13, max_partition_fetch_bytes=9000 if codec != "none" else 90_000
+    )
+    assert [json.loads(value)["id"] for *_, value in records] == list(range(13, 3000))
+
+
+def test_mixed_codecs_that_unpack_to_several_pieces(broker, topics):
+    topic = topics.create()
+    for codec in ("zstd", "none", "gzip"):
+        size = 10 if codec == "none" else 50_000
+        topics.send(topic, [b"x" * size] * 100, **{"compression.type": codec})
+    assert len(compare(broker, topic)) == 300
+
+
+@pytest.mark.parametrize("timestamps", ["CreateTime", "LogAppendTime"])
+def test_nulls_headers_newlines_and_timestamps(timestamps, broker, topics):
+    topic, producer = topics.create(**{"message.timestamp.type": timestamps}), topics.producer()
+    values = [b"a\nb", None, b"", b"\n"]
+    for n, value in enumerate(values):
+        headers = [("h", b"v" * 200), ("empty", None)][:n]
+        producer.produce(
+            topic, value, b"key" if n % 2 else None, headers=headers, timestamp=10**12 - n
+        )
+    flush(producer)
+    records = compare(broker, topic)
+    assert [record[3] for record in records] == values
+    assert (records[0][1] == 10**12) == (timestamps == "CreateTime")
+
+
+@pytest.mark.parametrize("fetch_bytes", [1, 1 << 20])
+def test_interleaved_transactions_aborted_committed_and_open(fetch_bytes, broker, topics):
+    topic = topics.create()
+    one, two = (topics.producer(**{"transactional.id": f"{topic}-{n}"}) for n in range(2))
+
+    def begin(producer, value):
+        producer.begin_transaction()
+        produce(producer, topic, [value] * 2)
+        flush(producer)
+
+    for producer in (one, two):
+        producer.init_transactions(60)
+    begin(one, b"aborted")
+    begin(two, b"committed")
+    topics.send(topic, [b"plain"])
+    one.abort_transaction(30)
+    begin(one, b"committed")
+    two.commit_transaction(30)
+    begin(two, b"aborted")
+    one.commit_transaction(30)
+    two.abort_transaction(30)
+    begin(one, b"open")
+
+    def check():
+        records = compare(broker, topic, max_partition_fetch_bytes=fetch_bytes)
+        assert [r[3] for r in records] == [b"committed"] * 2 + [b"plain"] + [b"committed"] * 2
+
+    eventually(check, 20)
+    one.abort_transaction(30)
+
+
+def test_compaction_gaps_and_empty_batches(broker, topics):
+    compacted = {"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"}
+    topic = topics.create(**compacted)
+    # An idempotent producer's last batch is kept, with no records, once all of them are replaced.
+    for ids in (range(10), range(10), range(5, 15), [99], [100]):
+        topics.send(topic, [{"id": n} for n in ids])
+    eventually(lambda: len(read(broker, topic, raw=False)[0]) == 17)
+    for start, fetch_bytes in ((0, 1), (0, 1 << 20), (17, 1 << 20)):
+        records = compare(broker, topic, start=start, max_partition_fetch_bytes=fetch_bytes)
+        assert [r[0] for r in records] == [
+            n for n in (*range(10, 15), *range(20, 32)) if n >= start
+        ]

@@ -1,0 +1,119 @@
+import gzip
+import json
+import math
+import socket
+
+import pytest
+
+from tests.services import eventually, free_port
+from tests.services.daemon import Daemon
+
+GOOD = [{"id": 1, "prediction": 1, "note": 'a,"]}\n'}, {"id": 2, "prediction": 0, "x": [1, {}]}]
+LINES = [json.dumps(event) for event in GOOD]
+
+
+@pytest.fixture(scope="module")
+def daemon(tmp_path_factory):
+    wide = {"classes": list("abcdefghijk")}
+    running = Daemon(tmp_path_factory.mktemp("web"), {"fraud": {}, "quiet": {}, "wide": wide})
+    yield running.start()
+    running.kill()
+
+
+@pytest.mark.parametrize(
+    ("body", "accepted"),
+    [
+        (LINES[0], 1),
+        (json.dumps(GOOD[1], indent=2), 1),
+        (json.dumps(GOOD), 2),
+        (json.dumps(GOOD, indent=2), 2),
+        ("\n".join(LINES), 2),
+        ("\ufeff" + "\r\n\r\n".join(LINES) + "\r\n", 2),
+    ],
+)
+def test_a_body_is_an_object_an_array_or_lines(body, accepted, daemon):
+    reply = {"accepted": accepted, "invalid": 0, "rejected": []}
+    assert daemon.post("fraud", "predictions", body.encode()) == (200, reply)
+
+
+def test_a_body_may_be_gzipped(daemon):
+    encoding = {"Content-Encoding": "gzip"}
+    assert (
+        daemon.post("fraud", "predictions", gzip.compress(LINES[0].encode()), **encoding)[0] == 200
+    )
+    assert daemon.post("fraud", "predictions", LINES[0].encode(), **encoding)[0] == 400
+
+
+def test_rejected_events_are_listed_and_the_rest_are_kept(daemon):
+    status, reply = daemon.post(
+        "fraud", "labels", [{"id": 1, "label": "maybe"}, {"id": 2, "label": 0}]
+    )
+    detail = 'label is "maybe"; add it to classes if it is one'
+    assert (status, reply["accepted"]) == (200, 1)
+    assert reply["rejected"] == [{"index": 0, "cause": "unknown_class", "detail": detail}]
+
+
+@pytest.mark.parametrize("body", [b"", b"[]", b"id,label\n1,1", b'[{"id": 1, "label": 1}', b"{}"])
+def test_a_body_with_no_good_event_is_refused(body, daemon):
+    assert daemon.post("fraud", "labels", body)[0] == 400
+
+
+def test_bodies_past_the_limits_are_refused(daemon):
+    assert daemon.post("fraud", "labels", b"{}\n" * 100_001)[0] == 413
+    bomb = gzip.compress(b" " * (17 << 20))
+    assert daemon.post("fraud", "labels", bomb, **{"Content-Encoding": "gzip"})[0] == 413
+    with socket.create_connection(daemon.address.split(":")) as client:
+        head = "POST /api/v1/tasks/fraud/labels HTTP/1.1\r\nHost: a\r\nContent-Length: 17000000"
+        client.sendall(f"{head}\r\n\r\n".encode())
+        assert client.recv(100).startswith(b"HTTP/1.1 413")
+
+
+def test_unknown_tasks_and_paths_are_not_found(daemon):
+    assert daemon.post("frod", "labels", GOOD) == (
+        404,
+        {"error": "no such task; use one of fraud, quiet, wide"},
+    )
+    assert daemon.request("/healthz")[0] == 404
+    assert daemon.request("/-/healthy")[0] == 200
+
+
+def test_a_web_page_cannot_post_events(daemon):
+    assert daemon.post("fraud", "predictions", GOOD, Origin="https://example.com")[0] == 403
+
+
+def test_a_model_with_no_labels_yet_has_zero_counts_and_undefined_ratios(daemon):
+    daemon.post("quiet", "predictions", GOOD)
+    scrape = daemon.scrape()
+    assert [s.value for s in scrape.select("confusion", task="quiet", window="5m")] == [0] * 4
+    assert math.isnan(scrape.value("recall", task="quiet", window="5m"))
+    assert scrape.value("waiting", task="quiet", stream="predictions") == 2
+
+
+def test_a_wide_matrix_leaves_out_its_empty_cells(daemon):
+    daemon.post("wide", "predictions", {"id": 1, "prediction": "a"})
+    daemon.post("wide", "labels", {"id": 1, "label": "k"})
+    scrape = daemon.scrape()
+    assert scrape.value("confusion", task="wide", window="5m") == 1
+    assert len(scrape.select("recall", task="wide", window="5m")) == 11
+
+
+def test_a_token_guards_ingest_and_stays_out_of_the_log(new_daemon):
+    daemon = new_daemon({"fraud": {}}, web={"token": "s3cret"}, log={"level": "debug"}).start()
+    for header in ({}, {"Authorization": "Bearer wrông"}, {"Authorization": "Basic s3cret"}):
+        assert daemon.post("fraud", "predictions", GOOD, **header)[0] == 401
+    assert daemon.post("fraud", "predictions", GOOD, Authorization="Bearer s3cret")[0] == 200
+    assert daemon.scrape().total("events_total") == 2
+    assert "s3cret" not in daemon.log_path.read_text()
+
+
+def test_with_no_broker_it_is_healthy_but_not_ready_and_says_why(new_daemon):
+    address = f"127.0.0.1:{free_port()}"
+    tasks = {"fraud": {"labels": {"topic": "truth"}}}
+    daemon = new_daemon(tasks, kafka={"bootstrap_servers": [address]}).start(wait=False)
+    eventually(lambda: f"cannot read from Kafka at {address}" in daemon.request("/-/ready")[1])
+    assert (daemon.request("/-/ready")[0], daemon.request("/-/healthy")[0]) == (503, 200)
+    assert daemon.post("fraud", "labels", GOOD) == (
+        409,
+        {"error": "fraud reads its labels from topic truth"},
+    )
+    assert daemon.stop() == 0
