@@ -10,7 +10,7 @@ demo: setup
 	$(BIN)/recallwatch demo $(ARGS)
 
 test: .venv/dev .venv/kernels
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -26,7 +26,8 @@ bench: .venv/dev .venv/kernels
 	$(BIN)/python -m benchmarks $(ARGS)
 
 faults: .venv/dev .venv/kernels
-	$(BIN)/python -m pytest tests/faults --campaign $(ARGS)
+	$(BIN)/python -m pytest tests/faults --campaign --timeout 3600 $(ARGS)
+	$(BIN)/python -m benchmarks malformed hundred_million --runs 1
 
 # Needs uv.
 lock:

@@ -1,1 +1,1 @@
-"""Benchmarks. `make bench` runs them all; `make bench ARGS=drain` runs one."""
+"""Benchmarks. `make bench` runs the usual ones; `make bench ARGS=drain` runs one."""

@@ -1,5 +1,6 @@
 """Backlogs drained from a real broker, with default settings and so with durability on."""
 
+import re
 import time
 
 from benchmarks.backlog import write_backlog
@@ -59,5 +60,17 @@ def shapes(broker, topics, runs):
     for name, settings in variants.items():
         backlog = write_backlog(topics, 2_000_000, **settings)
         report(name, backlog.events, [time_daemon(broker, backlog) for _ in range(runs)])
-    backlog = write_backlog(topics, 1_000_000, spoil=lambda text: text[:-7])
-    report("half malformed", backlog.events, [time_daemon(broker, backlog) for _ in range(runs)])
+
+
+def malformed(broker, topics, runs):
+    """4 million events: all good, and with every other one spoilt."""
+    spoilers = {
+        "all good": None,
+        "half cut short": lambda text: text[:-7],
+        "half with a new class each": lambda text: re.sub(
+            r'"(label|prediction)":\d', rf'"\1":"{text[7:20]}"', text
+        ),
+    }
+    for name, spoil in spoilers.items():
+        backlog = write_backlog(topics, 1_000_000 if spoil else 2_000_000, spoil)
+        report(name, backlog.events, [time_daemon(broker, backlog) for _ in range(runs)])

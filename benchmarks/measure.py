@@ -88,7 +88,7 @@ def report(name, events, costs):
     rates = [events / cost.seconds for cost in costs]
     per_cpu = statistics.median(events / cost.cpu_seconds for cost in costs)
     print(
-        f"  {name:<24} {statistics.median(rates):>10,.0f} events/s "
+        f"  {name:<26} {statistics.median(rates):>10,.0f} events/s "
         f"({min(rates):,.0f} to {max(rates):,.0f})  {per_cpu:>10,.0f} per CPU second  "
         f"{max(cost.peak_bytes for cost in costs) / 1e6:>6,.0f} MB peak",
         flush=True,

@@ -14,6 +14,7 @@ from monitor.errors import UserError
 
 Value = TypeVar("Value")
 
+_STOP_WITHIN_S = 8
 _OVERRIDES = (
     "Environment variables override the file: RECALLWATCH_WEB__LISTEN sets web.listen, "
     "and so on for every key."
@@ -115,6 +116,7 @@ def _run(arguments: argparse.Namespace) -> None:
     def stop(*_: object) -> None:
         if daemon.board.turned_at is None:
             os._exit(0)  # Opening state can take minutes, and is safe to abandon.
+        signal.alarm(_STOP_WITHIN_S)  # Kills a loop that is stuck; its state is safe on disk.
         daemon.stop()
 
     signal.signal(signal.SIGTERM, stop)

@@ -153,6 +153,7 @@ class TaskConfig(Section):
     segments: Annotated[Items[FieldPath], Field(max_length=MAX_SEGMENTS)] = ()
     alerts: tuple[FloorAlert, ...] = ()
     sample: float = Field(1.0, gt=0, le=1)
+    ids_on_disk: bool = False
     limits: Limits = Limits()
 
     @property

@@ -3,36 +3,52 @@
 import contextlib
 import mmap
 import sys
+from typing import Protocol
 
 import numpy as np
 
 from monitor.core.jit import Array
+from monitor.errors import UserError
+
+
+class Memory(Protocol):
+    def grow(self, size: int) -> mmap.mmap:
+        """A mapping of `size` bytes: those of the one before, then zeros. May raise OSError."""
+
+
+class AnonymousMemory:
+    """A page takes RAM only once it has been written."""
+
+    def __init__(self) -> None:
+        self._mapping: mmap.mmap | None = None
+
+    def grow(self, size: int) -> mmap.mmap:
+        previous = self._mapping
+        if previous is not None and sys.platform == "linux":  # It alone can move pages.
+            previous.resize(size)
+            return previous
+        self._mapping = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+        self._mapping.write(previous or b"")
+        with contextlib.suppress(AttributeError, OSError):  # Not every system has huge pages.
+            self._mapping.madvise(mmap.MADV_HUGEPAGE)
+        return self._mapping
 
 
 class GrowingArray:
-    """Starts as zeros. A page takes memory only once it has been written."""
-
-    def __init__(self, dtype: np.dtype[np.void], length: int) -> None:
-        self._dtype = dtype
-        self._memory = self._map(length)
-        self.items: Array = np.frombuffer(self._memory, dtype)
+    def __init__(self, dtype: np.dtype[np.void], memory: Memory) -> None:
+        self._dtype, self._memory = dtype, memory
+        self.items: Array = np.empty(0, dtype)
 
     def reserve(self, length: int) -> None:
         """Makes room for `length` items. No view of `items` may be alive."""
         if length <= len(self.items):
             return
-        length = max(length, len(self.items) * 5 // 4)
+        size = max(length, len(self.items) * 5 // 4) * self._dtype.itemsize
         del self.items
-        if sys.platform == "linux":
-            self._memory.resize(length * self._dtype.itemsize)
-        else:  # Only Linux can move pages in place of copying them.
-            previous, self._memory = self._memory, self._map(length)
-            self._memory.write(previous)
-        self.items = np.frombuffer(self._memory, self._dtype)
-
-    def _map(self, length: int) -> mmap.mmap:
-        memory = mmap.mmap(-1, length * self._dtype.itemsize, flags=mmap.MAP_PRIVATE)
-        if sys.platform == "linux":
-            with contextlib.suppress(OSError):  # A kernel built without huge pages.
-                memory.madvise(mmap.MADV_HUGEPAGE)
-        return memory
+        try:
+            self.items = np.frombuffer(self._memory.grow(size), self._dtype)
+        except OSError as error:
+            raise UserError(
+                f"no room for {length:,} ids: {error.strerror}. Nothing is lost; restart with more "
+                "memory, or with ids_on_disk: true and enough disk"
+            ) from None

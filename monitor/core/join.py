@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.config.task import STREAMS
 from monitor.core.counts import SERIES_BITS
-from monitor.core.growing import GrowingArray
+from monitor.core.growing import GrowingArray, Memory
 from monitor.core.jit import Array, kernel
 from monitor.core.pairing import (
     CONTROL,
@@ -55,13 +55,16 @@ def _sort_out(rows: Array, touched: Array, changes: RowChanges) -> tuple[int, in
 
 
 class Join:
-    def __init__(self, horizon_ms: int, default_class: int | None, default_after_ms: int) -> None:
+    def __init__(
+        self, horizon_ms: int, default_class: int | None, default_after_ms: int, memory: Memory
+    ) -> None:
         self._control = np.zeros(1, CONTROL)
         self._control["horizon_ms"] = horizon_ms
         self._control["default_after_ms"] = default_after_ms
         self._control["default_class"] = NO_CLASS if default_class is None else default_class
         self._control["rows_used"] = 1
-        self._rows = GrowingArray(ROW, _FIRST_ROWS)
+        self._rows = GrowingArray(ROW, memory)
+        self._rows.reserve(_FIRST_ROWS)
         self._heads = np.zeros(_FIRST_ROWS, np.uint32)
         self._run_due = self._region_due = np.zeros(0, np.int64)
         self._deltas = np.empty(OUTPUT_SIZE, DELTA)

@@ -24,6 +24,7 @@ from monitor.core.events import (
     Position,
 )
 from monitor.core.floors import Floors, Transition
+from monitor.core.growing import AnonymousMemory, Memory
 from monitor.core.jit import Array
 from monitor.core.join import Join, RowChanges
 from monitor.core.ledger import Ledger, add_to
@@ -64,7 +65,7 @@ class Snapshot:
 class Task:
     """One thread owns a task. Raises UserError if the config cannot apply to the saved state."""
 
-    def __init__(self, config: TaskConfig, saved: Checkpoint) -> None:
+    def __init__(self, config: TaskConfig, saved: Checkpoint, memory: Memory | None = None) -> None:
         self.config = config
         self._ledger = ledger = saved.ledger.model_copy(deep=True)
         ledger.note_config(config, saved.clock_ms)
@@ -74,7 +75,12 @@ class Task:
         self._default_class: int | None = None
         if config.default_label:
             self._default_class = self.catalog.class_code(config.default_label.value)
-        self._join = Join(config.horizon_ms, self._default_class, config.default_after_ms)
+        self._join = Join(
+            config.horizon_ms,
+            self._default_class,
+            config.default_after_ms,
+            memory or AnonymousMemory(),
+        )
         self._windows: dict[str, SlidingWindow] = {}
         self._restore(saved)
         self.has_news = False  # Whether anything was delivered since the last advance.

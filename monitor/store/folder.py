@@ -19,6 +19,7 @@ from monitor.errors import UserError
 from monitor.store.damage import DamagedStateError, NewerStateError
 from monitor.store.database import STATE_FORMAT, Database, create_database
 from monitor.store.journal import Journal, JournalFile
+from monitor.store.paging import FileMemory
 
 STORAGE_ERRORS = (OSError, sqlite3.Error)
 
@@ -74,8 +75,11 @@ class TaskFolder:
             with contextlib.ExitStack() as cleanup:
                 self._database = self._open_database()
                 cleanup.callback(self._database.close)
-                self.task = self._restore(config)
-                cleanup.pop_all()
+                memory = None
+                if config.ids_on_disk:
+                    memory = cleanup.enter_context(contextlib.closing(FileMemory(self.path)))
+                self.task = self._restore(config, memory)
+                self.close = cleanup.pop_all().close
         except DamagedStateError as error:
             raise UserError(f"{path}: the state is damaged: {error}. {_REBUILD}") from None
         except NewerStateError as error:
@@ -126,9 +130,6 @@ class TaskFolder:
         self._head, self._journalled = head, None
         self._remember(arrays)
 
-    def close(self) -> None:
-        self._database.close()
-
     def _open_database(self) -> Database:
         path = self.path / _DATABASE
         if not path.exists():
@@ -138,7 +139,7 @@ class TaskFolder:
             create_database(path)
         return Database(path)
 
-    def _restore(self, config: TaskConfig) -> Task:
+    def _restore(self, config: TaskConfig, memory: FileMemory | None) -> Task:
         items = self._database.load()
         self._head = head = Head.model_validate_json(items.pop(_HEAD, b"{}"))
         witness = self.path / _WITNESS
@@ -148,7 +149,9 @@ class TaskFolder:
         arrays = {_key_of(name): np.frombuffer(value, np.uint8) for name, value in items.items()}
         self._remember(arrays)
         self._journal = Journal(self.path, head.journal, config.horizon_ms)
-        task = Task(config, Checkpoint(head.clock_ms, head.ledger, arrays, self._journal.replay()))
+        task = Task(
+            config, Checkpoint(head.clock_ms, head.ledger, arrays, self._journal.replay()), memory
+        )
         self._journal.delete_unlisted()
         return task
 

@@ -28,6 +28,8 @@ class Board:
 
     def problems(self) -> dict[str, str]:
         """Why each task that is not ready is not."""
+        if self.is_wedged:
+            return dict.fromkeys(self.config.tasks, "the main loop has stopped turning")
         statuses = self.statuses()
         found = {
             name: statuses[name].problem if name in statuses else "the state is being opened"

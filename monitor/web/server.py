@@ -19,6 +19,12 @@ from monitor.web.metrics import BoardCollector
 
 # Longer than the 60 seconds for which load balancers commonly keep an idle connection.
 IDLE_CONNECTION_S = 75.0
+# Leaves descriptors for the state under the usual limit of 1,024.
+MAX_CONNECTIONS = 512
+_TOO_MANY_CONNECTIONS = (
+    b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nConnection: close\r\n\r\n"
+    b'{"error": "too many connections are open"}'
+)
 
 _INDEX = """recallwatch
 
@@ -28,6 +34,23 @@ GET  /-/ready
 POST /api/v1/tasks/TASK/predictions
 POST /api/v1/tasks/TASK/labels
 """
+
+
+class _Gate(asyncio.Protocol):
+    """Hands a new connection to aiohttp, which has no limit of its own, or turns it away."""
+
+    def __init__(self, server: web.Server | None) -> None:
+        self._server = server
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.WriteTransport)
+        if self._server is None or len(self._server.connections) >= MAX_CONNECTIONS:
+            transport.write(_TOO_MANY_CONNECTIONS)
+            transport.close()
+            return
+        handler = self._server()
+        transport.set_protocol(handler)
+        handler.connection_made(transport)
 
 
 def _build_app(board: Board, log: FilteringBoundLogger) -> web.Application:
@@ -83,16 +106,19 @@ def serve(board: Board, log: FilteringBoundLogger) -> Iterator[None]:
     with contextlib.closing(asyncio.new_event_loop()) as loop:
         loop.run_until_complete(runner.setup())
         try:
-            loop.run_until_complete(web.TCPSite(runner, *listen).start())
+            server = loop.run_until_complete(
+                loop.create_server(lambda: _Gate(runner.server), *listen)
+            )
         except OSError as error:
             reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise UserError(f"cannot listen on {listen}: {reason}; use another address") from None
-        board.address = listen._replace(port=runner.addresses[0][1])
+        board.address = listen._replace(port=server.sockets[0].getsockname()[1])
         thread = threading.Thread(target=loop.run_forever, name="web", daemon=True)
         thread.start()
         try:
             yield
         finally:
+            loop.call_soon_threadsafe(server.close)
             asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
             loop.call_soon_threadsafe(loop.stop)
             thread.join()

@@ -41,8 +41,12 @@ TASK_MISTAKES = {
     "classes: [1, 'True']": "classes[1]: repeats classes[0]; case and padding do not count",
     "classes: [a, null]": "classes[1]: must be one value, not empty and not a list",
     "positive: fraud": 'positive: "fraud" is not one of the classes; use one of 0, 1',
-    "classes: [a, b, c], positive: a": "positive: is for two classes; remove it to score each class",
-    "classes: [a, b], threshold: 0.5": "threshold: needs two classes, one of them named as positive",
+    "classes: [a, b, c], positive: a": (
+        "positive: is for two classes; remove it to score each class"
+    ),
+    "classes: [a, b], threshold: 0.5": (
+        "threshold: needs two classes, one of them named as positive"
+    ),
     "horizon: 7d, default_label: {value: 0, after: 30d}": (
         "horizon: ends before default_label.after; raise it to 30d"
     ),
@@ -70,8 +74,12 @@ FILE_MISTAKES = {
     "- a": "must hold keys and values, each written as key: value",
     "tasks:\n  a:\n  a:": "line 3: a is set twice; keep one",
     "tasks: {../up: }": 'tasks.../up: is not a task name; use letters, digits, ".", "_" and "-"',
-    "tasks: {a: }\nweb: {listen: 8742}": 'web.listen: "8742" is not an address; write it as HOST:PORT',
-    "tasks: {a: }\nweb: {token_file: absent}": "web.token_file: cannot be read: No such file or directory",
+    "tasks: {a: }\nweb: {listen: 8742}": (
+        'web.listen: "8742" is not an address; write it as HOST:PORT'
+    ),
+    "tasks: {a: }\nweb: {token_file: absent}": (
+        "web.token_file: cannot be read: No such file or directory"
+    ),
     "tasks: {a: }\nweb: {listen: ':80'}": (
         "web.token: is needed, as task a takes events over HTTP on 0.0.0.0:80; "
         "set token or token_file, or listen on 127.0.0.1"

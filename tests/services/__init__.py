@@ -1,5 +1,7 @@
 """Real servers on loopback, fetched on first use into the ignored `.cache` folder."""
 
+import contextlib
+import fcntl
 import socket
 import subprocess
 import time
@@ -17,6 +19,15 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+@contextlib.contextmanager
+def cache_lock():
+    """Keeps parallel test workers from fetching into the same place."""
+    CACHE.mkdir(exist_ok=True)
+    with (CACHE / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def fetch(command, purpose, **options):

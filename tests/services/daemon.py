@@ -85,6 +85,12 @@ class Daemon:
         self.process.send_signal(how)
         return self.process.wait(timeout_s)
 
+    def reload(self):
+        reloads = len(self.logs("config reloaded"))
+        self.write_config()
+        self.process.send_signal(signal.SIGHUP)
+        eventually(lambda: len(self.logs("config reloaded")) > reloads)
+
     def kill(self):
         if self.process:
             self.stop(signal.SIGKILL)

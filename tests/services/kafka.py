@@ -12,12 +12,13 @@ import tempfile
 import uuid
 from pathlib import Path
 
-from tests.services import CACHE, UnavailableError, eventually, fetch, free_port
+from tests.services import CACHE, UnavailableError, cache_lock, eventually, fetch, free_port
 
 POM = Path(__file__).with_name("kafka.xml")
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
 
 
+@cache_lock()
 def jars():
     folder = CACHE / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:8]}"
     if not shutil.which("java"):
@@ -31,7 +32,7 @@ def jars():
 
 
 class Broker:
-    def __init__(self, folder, port=None, for_benchmarks=False, **settings):
+    def __init__(self, folder, port=None, for_benchmarks=False, proxy_port=None, **settings):
         self.folder, self.port, self.process = Path(folder), port or free_port(), None
         self.address = f"127.0.0.1:{self.port}"
         self.cluster_id = "c" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
@@ -54,6 +55,15 @@ class Broker:
             "transaction.state.log.num.partitions": 1,
             **settings,
         }
+        if proxy_port:  # A second listener, whose clients are told to come through the proxy.
+            self.behind_proxy = free_port()
+            settings["listeners"] += f",PROXIED://127.0.0.1:{self.behind_proxy}"
+            settings["advertised.listeners"] = (
+                f"PLAINTEXT://{self.address},PROXIED://127.0.0.1:{proxy_port}"
+            )
+            settings["listener.security.protocol.map"] = (
+                "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,PROXIED:PLAINTEXT"
+            )
         self.folder.mkdir(parents=True, exist_ok=True)
         self._properties.write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
         storage = [

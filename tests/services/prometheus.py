@@ -6,9 +6,10 @@ import subprocess
 import urllib.parse
 import urllib.request
 
-from tests.services import CACHE, eventually, fetch, free_port
+from tests.services import CACHE, cache_lock, eventually, fetch, free_port
 
 
+@cache_lock()
 def debian_program(package, name):
     if installed := shutil.which(name):
         return installed

@@ -8,6 +8,13 @@ def binary_matrix(tp, fn, fp, tn):
     return {cell: count for cell, count in cells.items() if count}
 
 
+MATRIX = binary_matrix(tp=45, fn=5, fp=20, tn=30)
+
+
+def times(count):
+    return {cell: count * pairs for cell, pairs in MATRIX.items()}
+
+
 def events_for(matrix, prefix="e", seed=0, **fields):
     """Predictions and labels, each shuffled on its own. `matrix` is by actual, then predicted."""
     cells = [cell for cell, count in matrix.items() for _ in range(count)]

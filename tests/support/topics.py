@@ -3,10 +3,11 @@
 import json
 import uuid
 
-from confluent_kafka import Producer
+from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.services import eventually
+from tests.support.examples import events_for
 
 
 class Topics:
@@ -27,6 +28,16 @@ class Topics:
         self.admin.delete_topics([name])[name].result()
         eventually(lambda: name not in self.admin.list_topics(timeout=10).topics)
 
+    def count(self, name):
+        """How many records the first partition holds."""
+        consumer = Consumer(self.settings | {"group.id": "count", "enable.partition.eof": True})
+        consumer.assign([TopicPartition(name, 0, OFFSET_BEGINNING)])
+        records = 0
+        while not consumer.poll(30).error():
+            records += 1
+        consumer.close()
+        return records
+
     def task(self, predictions=3, labels=2, **settings):
         """A task's config, on two new topics with so many partitions."""
         streams = {"predictions": predictions, "labels": labels}
@@ -35,6 +46,13 @@ class Topics:
     def producer(self, **settings):
         defaults = {"enable.idempotence": True, "queue.buffering.max.messages": 0}
         return Producer(self.settings | defaults | settings)
+
+    def score(self, task, matrix, prefix="e", **settings):
+        """Sends new ids that make up `matrix`."""
+        for stream, events in zip(
+            ("predictions", "labels"), events_for(matrix, prefix), strict=True
+        ):
+            self.send(topic_of(task, stream), events, **settings)
 
     def send(self, topic, events, **settings):
         """Keys an event by its id. Its `at` becomes the record's timestamp."""
