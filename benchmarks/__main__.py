@@ -2,6 +2,7 @@ import argparse
 import os
 import platform
 
+from benchmarks.detection import detection
 from benchmarks.from_kafka import drain, malformed, restart, shapes
 from benchmarks.large_state import hundred_million
 from benchmarks.measure import scratch_folder
@@ -11,7 +12,7 @@ from tests.support.topics import Topics
 
 BENCHMARKS = {
     function.__name__: function
-    for function in (drain, restart, shapes, malformed, http, hundred_million)
+    for function in (drain, restart, shapes, malformed, http, detection, hundred_million)
 }
 # It takes 8 GB of memory and 10 GB of disk, so it runs only when named.
 ON_REQUEST = "hundred_million"

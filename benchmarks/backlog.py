@@ -30,7 +30,7 @@ def write_backlog(topics, ids, spoil=None, **producer_settings):
 
     `spoil` may return something to send after each event.
     """
-    task = topics.task(PARTITIONS, PARTITIONS, alerts=[{"metric": "recall", "below": 0.5}])
+    task = topics.task(PARTITIONS, PARTITIONS)
     producer = topics.producer(**{"linger.ms": 50, **producer_settings})
     rng, matrix, pending, events = random.Random(ids), Counter(), deque(), 0
     start_ms, steps = round(time.time() * 1000) - HISTORY_MS, ids + ids // 10

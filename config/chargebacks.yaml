@@ -13,5 +13,6 @@ tasks:
       # One day's predictions, a month on, when their labels are in. Trust this one for precision.
       - {name: mature, span: 1d, clock: prediction, delay: 30d}
     alerts:
-      - {metric: recall, below: 0.7, window: 1d}
+      - {metric: recall}
+      - {feed: labels_stalled}
       - {metric: precision, below: 0.3, window: mature}

@@ -18,9 +18,10 @@ tasks:
     horizon: 7d                 # The longest that a label can take.
     windows: [5m, 1h, 1d]
     segments: [region]          # A matrix for each region, too.
-    alerts:
-      - {metric: recall, below: 0.8, window: 1h}
-      - {metric: precision, below: 0.5, window: 1d}
+    alerts:                     # Left out: a recall drop, and the feeds failing.
+      - {metric: recall, segments: true}
+      - {metric: precision, below: 0.5, window: 1d, severity: warning}
+      - {feed: labels_stalled}
 
   ticket-routing:
     predictions: {topic: tickets.predictions}
@@ -28,5 +29,7 @@ tasks:
       topic: tickets.closed
       fields: {label: final_queue}
     classes: [billing, outage, other]   # With no positive class, each is scored.
-    alerts:
-      - {metric: recall, class: outage, below: 0.9, window: 1d}
+
+# notify:
+#   alertmanager: {urls: [http://localhost:9093]}
+#   slack: {url_file: /run/secrets/slack-webhook}

@@ -57,6 +57,9 @@ def _parser() -> argparse.ArgumentParser:
         epilog=_OVERRIDES,
     )
     check.set_defaults(command=_check)
+    check.add_argument(
+        "--notify", action="store_true", help="also send a test alert to each receiver"
+    )
     for command in (run, check):
         command.add_argument("config", metavar="CONFIG", type=Path, help="a YAML file")
 
@@ -132,7 +135,18 @@ def _check(arguments: argparse.Namespace) -> None:
     from monitor.config.summary import summarise
 
     config = load_config(arguments.config, os.environ)
-    print(f"{arguments.config} is valid.", *summarise(config), sep="\n")
+    print(f"{arguments.config} is valid.", *summarise(config), sep="\n", flush=True)
+    if arguments.notify:
+        from monitor.notify.notifier import send_test_message
+
+        results = dict(send_test_message(config))
+        print(*(f"\n{name}: sent a test alert" for name in results if not results[name]), sep="")
+        if not results:
+            raise UserError(
+                f"{arguments.config}: notify: has no receiver; add alertmanager, slack or webhook"
+            )
+        if failures := [f"{name}: {error}" for name, error in results.items() if error]:
+            raise UserError("\n".join(failures))
 
 
 def _demo(arguments: argparse.Namespace) -> None:

@@ -11,6 +11,9 @@ from monitor import __version__
 from monitor.config.daemon import Config
 from monitor.core.catalog import reconcile_classes
 from monitor.errors import UserError
+from monitor.notify.courier import Courier
+from monitor.notify.notifier import Notifier, status_link
+from monitor.notify.receivers import receivers_of
 from monitor.sources.kafka_progress import Offsets, ProgressReporter
 from monitor.store.folder import lock_state
 from monitor.warmup import warm_up
@@ -27,7 +30,8 @@ class Daemon:
         self._log = log
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._is_stopping = False
-        self._reporter: ProgressReporter | None = None
+        self._to_reload: Callable[[], Config] | None = None
+        self._helpers: list[ProgressReporter | Notifier] = []
 
     def run(self) -> None:
         """Blocks until `stop`. Raises UserError if it cannot start."""
@@ -39,10 +43,13 @@ class Daemon:
                 self._adopt(config)
                 while not self._is_stopping:
                     self._turn()
+                    if load := self._to_reload:
+                        self._to_reload = None
+                        self._reload(load)
             finally:
-                if self._reporter:
-                    self._reporter.stop()
+                self._stop_helpers()
             # Not on the way out of an error, after which the state in memory may be half changed.
+            self._take_work()
             self._close(list(self.board.watches))
         self._log.info("stopped")
 
@@ -52,7 +59,8 @@ class Daemon:
         self._inbox.put(lambda: None)
 
     def reload(self, load: Callable[[], Config]) -> None:
-        self._inbox.put(lambda: self._reload(load))
+        self._to_reload = load
+        self._inbox.put(lambda: None)
 
     def _turn(self) -> None:
         self.board.turned_at = time.monotonic()
@@ -60,15 +68,21 @@ class Daemon:
         wait_s = min(watch.due_at for watch in watches) - time.monotonic()
         with contextlib.suppress(queue.Empty):
             self._inbox.get(timeout=max(0.0, wait_s))()
-        # Only what is there already, so that a busy source cannot put off the commit.
-        for _ in range(self._inbox.qsize()):
-            self._inbox.get()()
+        self._take_work()
         for watch in self.board.watches.values():
             watch.turn()
+
+    def _take_work(self) -> None:
+        """Only what is there already, so that a busy source cannot put off the commit."""
+        with contextlib.suppress(queue.Empty):
+            for _ in range(self._inbox.qsize()):
+                self._inbox.get_nowait()()
 
     def _adopt(self, config: Config) -> None:
         """Reopens, from its saved state, each task whose settings differ."""
         board = self.board
+        self._stop_helpers()
+        self._take_work()  # The notifier's last acknowledgements.
         board.turned_at = None  # A large state may take minutes to open.
         is_same_kafka = config.kafka == board.config.kafka
         watches = board.watches.items()
@@ -79,9 +93,21 @@ class Daemon:
                 board.watches = board.watches | {
                     name: Watch(name, config, self._inbox.put, self._log)
                 }
-        if self._reporter:
-            self._reporter.stop()
-        self._reporter = ProgressReporter(config.kafka, self._saved_offsets, self._log)
+        receivers, link = receivers_of(config.notify), status_link(config, board.address)
+        for watch in board.watches.values():
+            watch.address_to([receiver.name for receiver in receivers])
+            watch.turn()
+        board.couriers = [
+            Courier(each, lambda: board.watches, link, self._log) for each in receivers
+        ]
+        self._helpers = [
+            ProgressReporter(config.kafka, self._saved_offsets, self._log),
+            Notifier(board.couriers, self._log),
+        ]
+
+    def _stop_helpers(self) -> None:
+        while self._helpers:
+            self._helpers.pop().stop()
 
     def _close(self, names: list[str]) -> None:
         for name in names:
@@ -89,16 +115,15 @@ class Daemon:
         self.board.watches = {n: w for n, w in self.board.watches.items() if n not in names}
 
     def _reload(self, load: Callable[[], Config]) -> None:
-        running = self.board.config
+        running, is_half_done = self.board.config, False
         try:
             config = load()
             self._check_reloadable(config)
-            try:
-                self._adopt(config)
-            except UserError:  # The state of an added task would not open.
-                self._adopt(running)
-                raise
+            is_half_done = True
+            self._adopt(config)
         except UserError as error:
+            if is_half_done:  # A task's state would not open. If an old one's will not, we exit.
+                self._adopt(running)
             self._log.error("config not reloaded; the old one is still running", error=str(error))
             self.board.reload_failed = True
         else:
@@ -109,6 +134,8 @@ class Daemon:
         running = self.board.config
         fixed = [key for key in _NEEDS_RESTART if getattr(config, key) != getattr(running, key)]
         fixed += ["web.listen"] * (config.web.listen != running.web.listen)
+        if any(status.storage_problem for status in self.board.statuses().values()):
+            raise UserError("the state cannot be saved; mend that, then reload")
         if fixed:
             raise UserError(f"{', '.join(fixed)}: a change here needs a restart")
         for name in running.tasks.keys() & config.tasks.keys():

@@ -1,8 +1,12 @@
 """Compiles the kernels, or loads them from Numba's cache, before any event has to wait for it."""
 
+import numpy as np
+
 from monitor.config.task import STREAMS, TaskConfig
+from monitor.core.alerts.bins import TRIAL
+from monitor.core.alerts.detector import Detector
+from monitor.core.alerts.floors import chance_of_at_most
 from monitor.core.events import PUSHED, Layout
-from monitor.core.floors import chance_of_at_most
 from monitor.core.task import Checkpoint, Task
 from monitor.decode.decoder import Decoder
 from monitor.sources.http_body import split_body
@@ -22,7 +26,16 @@ def warm_up() -> None:
     task.advance()
     task.checkpoint(task.snapshot())
     chance_of_at_most(0, 1, 0.5)
+    _see_a_drop()
     list(Fetch(b"", 0, []).payloads(new_scratch()))
+
+
+def _see_a_drop() -> None:
+    detector, trials = Detector(), np.zeros(300, TRIAL)
+    trials["cohort_ms"], trials["weight"] = np.arange(1, len(trials) + 1), 1
+    trials["is_miss"][-30:] = True
+    detector.add(trials)
+    detector.judge(_ANY_TIME_MS)
 
 
 if __name__ == "__main__":

@@ -5,16 +5,16 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from structlog.typing import FilteringBoundLogger
 
 from monitor.config.daemon import Config
 from monitor.config.task import STREAMS, Stream
-from monitor.config.values import MINUTE_MS
+from monitor.config.values import format_duration
+from monitor.core.alerts.notice import AlertId, Notice
 from monitor.core.events import INVALID, PUSHED, Block, Delivery, InputId, Layout
-from monitor.core.floors import Transition
 from monitor.core.task import Checkpoint, Snapshot
 from monitor.decode.decoder import Decoder, explain
 from monitor.logs import RateLimit
@@ -22,10 +22,10 @@ from monitor.sources.kafka_reader import KafkaReader
 from monitor.steady_clock import SteadyClock
 from monitor.store.folder import STORAGE_ERRORS, TaskFolder
 
+Result = TypeVar("Result")
 Post = Callable[[Callable[[], None]], None]  # Runs a function on the daemon's thread.
 
 _BUSY_COMMIT_S, _IDLE_COMMIT_S = 0.2, 1.0
-STALE_AFTER_MS = MINUTE_MS
 # Pushed events wait here while the task's other stream lags. Past this, senders must retry.
 MAX_PUSHED_BACKLOG = 1_000_000
 
@@ -54,12 +54,13 @@ class Status:
 
     @property
     def problem(self) -> str | None:
-        behind = "the counts are over a minute behind" if self.is_stale else None
+        limit = format_duration(self.snapshot.config.stale_after_ms)
+        behind = f"the counts are over {limit} behind" if self.is_stale else None
         return self.storage_problem or self.input_problem or behind
 
 
 class Watch:
-    """`status`, `decoders` and `submit` are for any thread; the rest is the daemon thread's."""
+    """`address_to`, `turn` and `close` are for the daemon's thread; the rest is for any."""
 
     def __init__(self, name: str, config: Config, post: Post, log: FilteringBoundLogger) -> None:
         self.config = config.tasks[name]
@@ -73,16 +74,16 @@ class Watch:
         for stream in self._pushed:
             task.declare(Layout(stream, frozenset([PUSHED])), self._clock.now_ms())
         self._rejections = RateLimit()
-        self._waiters: list[Future[None]] = []
+        self._waiters: list[tuple[Future[Any], Any]] = []
         self._unsaved: tuple[Snapshot, Checkpoint] | None = None
         self._storage_problem: str | None = None
         self._is_closed = False
         self._committed_at = self.due_at = 0.0
-        self._snapshot = task.snapshot()
-        self._log.info("state opened", folder=str(self._folder.path), ids=self._snapshot.ids_held)
+        self.snapshot = task.snapshot()
+        self._log.info("state opened", folder=str(self._folder.path), ids=self.snapshot.ids_held)
         self._reader = None
         if self.config.topics:
-            positions = dict(self._snapshot.ledger.positions)
+            positions = dict(self.snapshot.ledger.positions)
             self._reader = KafkaReader(
                 config.kafka,
                 task,
@@ -94,7 +95,7 @@ class Watch:
             )
 
     def status(self) -> Status:
-        snapshot, reader = self._snapshot, self._reader
+        snapshot, reader = self.snapshot, self._reader
         saved = dict(snapshot.ledger.positions)
         partitions = []
         for key, end in (reader.ends if reader else {}).items():
@@ -105,7 +106,7 @@ class Watch:
             snapshot,
             self._folder.disk_bytes,
             self._clock.skew_s(),
-            self._clock.now_ms() - snapshot.clock_ms > STALE_AFTER_MS,
+            self._clock.now_ms() - snapshot.clock_ms > self.config.stale_after_ms,
             reader.problem if reader else None,
             self._storage_problem,
             partitions,
@@ -113,9 +114,17 @@ class Watch:
 
     def submit(self, stream: Stream, block: Block) -> Future[None]:
         """Done once the events are on disk, or fails with UnavailableError."""
-        saved: Future[None] = Future()
-        self._post(partial(self._take_pushed, stream, block, saved))
-        return saved
+        return self._request(partial(self._take_pushed, stream, block))
+
+    def reset_baselines(self, is_chosen: Callable[[AlertId], bool]) -> Future[int]:
+        """Gives the number reset, once that is on disk."""
+        return self._request(lambda: self._task.alerting.drops.reset(is_chosen))
+
+    def acknowledge(self, receiver: str, number: int) -> None:
+        self._request(lambda: self._task.alerting.outbox.acknowledge(receiver, number))
+
+    def address_to(self, receivers: Sequence[str]) -> None:
+        self._task.alerting.outbox.address_to(receivers)
 
     def turn(self) -> None:
         """Counts what the clock has passed, and commits if that is due."""
@@ -157,21 +166,29 @@ class Watch:
         if self._unsaved is None:
             self.due_at = min(self.due_at, self._committed_at + _BUSY_COMMIT_S)
 
-    def _take_pushed(self, stream: Stream, block: Block, saved: Future[None]) -> None:
-        if not saved.set_running_or_notify_cancel():
-            return
-        if self._is_closed or self._storage_problem:
-            saved.set_exception(UnavailableError(self._storage_problem or "the task is restarting"))
-        elif self._task.pushed_backlog(stream) >= MAX_PUSHED_BACKLOG:
-            saved.set_exception(
-                UnavailableError("too many events are waiting for Kafka to catch up")
-            )
-        else:
-            now_ms = self._clock.now_ms()
-            self._task.push(stream, block, now_ms)
-            self._log_rejections(InputId(stream, PUSHED), block, now_ms)
-            self._waiters.append(saved)
-            self.due_at = 0.0
+    def _request(self, change: Callable[[], Result]) -> Future[Result]:
+        saved: Future[Result] = Future()
+
+        def apply() -> None:
+            if not saved.set_running_or_notify_cancel():
+                return
+            try:
+                if self._is_closed or self._storage_problem:
+                    raise UnavailableError(self._storage_problem or "the task is restarting")
+                self._waiters.append((saved, change()))
+                self.due_at = 0.0
+            except UnavailableError as error:
+                saved.set_exception(error)
+
+        self._post(apply)
+        return saved
+
+    def _take_pushed(self, stream: Stream, block: Block) -> None:
+        if self._task.pushed_backlog(stream) >= MAX_PUSHED_BACKLOG:
+            raise UnavailableError("too many events are waiting for Kafka to catch up")
+        now_ms = self._clock.now_ms()
+        self._task.push(stream, block, now_ms)
+        self._log_rejections(InputId(stream, PUSHED), block, now_ms)
 
     def _commit(self) -> None:
         assert self._unsaved is not None
@@ -185,26 +202,26 @@ class Watch:
         else:
             if self._storage_problem:
                 self._log.info("the state is being saved again")
-            self._snapshot, self._unsaved, self._storage_problem = snapshot, None, None
-            for transition in snapshot.transitions:
-                self._log_transition(transition)
-        for waiter in self._waiters:
+            self.snapshot, self._unsaved, self._storage_problem = snapshot, None, None
+            for notice in snapshot.new_notices:
+                self._log_notice(notice)
+        for waiter, result in self._waiters:
             if self._storage_problem:
                 waiter.set_exception(UnavailableError(self._storage_problem))
             else:
-                waiter.set_result(None)
+                waiter.set_result(result)
         self._waiters.clear()
         self._committed_at = time.monotonic()
         self.due_at = self._committed_at + _IDLE_COMMIT_S
 
-    def _log_transition(self, transition: Transition) -> None:
-        facts = transition.alert._asdict()
-        facts["class"] = facts.pop("class_name")
-        facts |= {name: getattr(transition, name) for name in ("value", "floor", "hits", "trials")}
-        if transition.change == "firing":
-            self._log.warning("alert firing", **facts)
+    def _log_notice(self, notice: Notice) -> None:
+        facts = notice.model_dump(
+            include={"summary", "reason", "hits", "trials"}, exclude_none=True
+        )
+        if notice.reason:
+            self._log.info("alert resolved", **notice.alert.labels(), **facts)
         else:
-            self._log.info("alert resolved", reason=transition.change, **facts)
+            self._log.warning("alert firing", **notice.alert.labels(), **facts)
 
     def _log_rejections(self, key: InputId, block: Block, now_ms: int) -> None:
         rejected = np.flatnonzero(block.events["kind"] == INVALID)

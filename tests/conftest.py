@@ -6,9 +6,11 @@ import pytest
 pytest.register_assert_rewrite("tests.services", "tests.support")
 
 from tests.services import UnavailableError  # noqa: E402
+from tests.services.alertmanager import Alertmanager  # noqa: E402
 from tests.services.daemon import Daemon  # noqa: E402
 from tests.services.kafka import Broker  # noqa: E402
 from tests.services.prometheus import Prometheus, debian_program  # noqa: E402
+from tests.services.receiver import Receiver  # noqa: E402
 from tests.support.topics import Topics  # noqa: E402
 
 
@@ -76,3 +78,22 @@ def start_prometheus(tmp_path):
 def promtool():
     with needed():
         return debian_program("prometheus", "promtool")
+
+
+@pytest.fixture
+def new_receiver():
+    with contextlib.ExitStack() as stack:
+        yield lambda: stack.enter_context(contextlib.closing(Receiver()))
+
+
+@pytest.fixture
+def start_alertmanager(tmp_path_factory):
+    with contextlib.ExitStack() as stack:
+
+        def start(receiver):
+            with needed():
+                manager = Alertmanager(tmp_path_factory.mktemp("alerts") / "manager", receiver.url)
+            stack.callback(manager.stop)
+            return manager.start()
+
+        yield start

@@ -1,23 +1,19 @@
 """The daemon as a process, between a real broker and a real Prometheus."""
 
-import csv
-import gzip
 import json
-import os
 import random
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
-from tests.services import ROOT, eventually
+from tests.services import eventually
 from tests.support.examples import binary_matrix, events_for
+from tests.support.outside import outside_rows
 from tests.support.topics import topic_of
 
-DATA = Path(os.environ.get("OUTSIDE_DATA", ROOT.parent / "shared" / "data"))
 RECALL_FLOOR = [{"metric": "recall", "below": 0.8, "window": "1h"}]
 WORKED_EXAMPLES = {
     "first": (
@@ -60,13 +56,6 @@ def test_worked_examples_come_out_exactly(transport, request, new_daemon):
             } == ratios
         assert scrape.total("joined_total", task=name) == 2000
         assert scrape.total("waiting", task=name) == 0
-
-
-def outside_rows(name):
-    if not (DATA / name).exists():
-        pytest.skip(f"{name} is not distributed with the project; set OUTSIDE_DATA to its folder")
-    with gzip.open(DATA / name, "rt") as file:
-        return list(csv.DictReader(file))
 
 
 def test_outside_data_gives_the_known_results_in_prometheus(

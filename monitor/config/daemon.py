@@ -2,10 +2,11 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
+from monitor.config.notify import NotifyConfig, WithToken, check_url
 from monitor.config.section import HostPort, Items, KeyedError, Section, Text
 from monitor.config.task import STREAMS, TaskConfig
 from monitor.config.values import Address
@@ -19,26 +20,9 @@ class KafkaConfig(Section):
     cluster_id: Text | None = None
 
 
-class WebConfig(Section):
+class WebConfig(WithToken):
     listen: HostPort = Address("127.0.0.1", 8742)
-    token: Annotated[SecretStr, Field(min_length=1)] | None = None
-    token_file: Path | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _read_token_file(cls, given: Any) -> Any:
-        if not isinstance(given, dict) or given.get("token_file") is None:
-            return given
-        if given.get("token") is not None:
-            raise KeyedError(("token_file",), "is set beside token; keep one of them")
-        try:
-            token = Path(str(given["token_file"])).read_text().strip()
-        except (OSError, UnicodeError) as error:
-            reason = getattr(error, "strerror", "it is not text")
-            raise KeyedError(("token_file",), f"cannot be read: {reason}") from None
-        if not token:
-            raise KeyedError(("token_file",), "is empty; write the token into it")
-        return given | {"token": token}
+    external_url: Annotated[str, AfterValidator(check_url)] | None = None
 
 
 class LogConfig(Section):
@@ -49,8 +33,9 @@ class LogConfig(Section):
 class Config(Section):
     tasks: dict[str, TaskConfig] = Field(min_length=1)
     kafka: KafkaConfig = KafkaConfig()
-    state_dir: Path = Path("state")
+    state_dir: Annotated[Path, AfterValidator(Path.expanduser)] = Path("state")
     web: WebConfig = WebConfig()
+    notify: NotifyConfig = NotifyConfig()
     log: LogConfig = LogConfig()
 
     @model_validator(mode="after")

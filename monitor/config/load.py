@@ -27,6 +27,7 @@ _WORDING = {
     "too_short": "needs at least {min_length}, and has {actual_length}",
     "too_long": "takes at most {max_length}",
     "float_parsing": '"{input}" is not a number; write it like 0.8',
+    "bool_parsing": '"{input}" is neither true nor false',
     "int_parsing": '"{input}" is not a whole number',
     "literal_error": '"{input}" is not known; use {expected}',
 }
@@ -36,6 +37,12 @@ class _TextLoader(yaml.SafeLoader):
     """Leaves scalars as text for the schema to read: YAML would make the class `no` false."""
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+
+    yaml_constructors: ClassVar[dict[Any, Any]] = {
+        tag: construct
+        for tag, construct in yaml.SafeLoader.yaml_constructors.items()
+        if tag is None or tag.endswith((":null", ":str", ":seq", ":map"))
+    }
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -76,6 +83,8 @@ def _read_yaml(path: Path) -> dict[str, Any]:
             str(error.problem),
         )
         raise UserError(f"{path}: line {line}: {problem}") from None
+    except RecursionError:
+        raise UserError(f"{path}: nests too deeply") from None
     except yaml.YAMLError:
         raise UserError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
     if not isinstance(settings, dict | None):

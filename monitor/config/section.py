@@ -1,6 +1,7 @@
 """What every section of the config shares."""
 
 import difflib
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -10,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainValidator,
+    SecretStr,
     model_validator,
 )
 
@@ -46,6 +48,34 @@ class Section(BaseModel):
         return given
 
 
+class SecretSection(Section):
+    """Its key `NAME_file` names a file that holds the value of `NAME`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_secret_files(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for key in cls.model_fields:
+            if key.endswith("_file") and given.get(key) is not None:
+                secret = key.removesuffix("_file")
+                if given.get(secret) is not None:
+                    raise KeyedError((key,), f"is set beside {secret}; keep one of them")
+                given = given | {secret: _read_secret(key, Path(str(given[key])))}
+        return given
+
+
+def _read_secret(key: str, path: Path) -> str:
+    try:
+        secret = path.expanduser().read_text().strip()
+    except (OSError, ValueError, RuntimeError) as error:
+        reason = getattr(error, "strerror", "it is not text")
+        raise KeyedError((key,), f"cannot be read: {reason}") from None
+    if not secret:
+        raise KeyedError((key,), "is empty; write the secret into it")
+    return secret
+
+
 def _as_list(value: object) -> object:
     """Lets one item, or a comma-separated environment variable, stand for a list."""
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
@@ -59,6 +89,7 @@ def _above_zero(duration_ms: int) -> int:
 
 Items = Annotated[tuple[Item, ...], BeforeValidator(_as_list)]
 Text = Annotated[str, Field(min_length=1)]
+Token = Annotated[SecretStr, Field(min_length=1)]
 DelayMs = Annotated[int, BeforeValidator(parse_duration)]
 DurationMs = Annotated[DelayMs, AfterValidator(_above_zero)]
 HostPort = Annotated[Address, PlainValidator(Address.parse)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from monitor.config.alerts import AnyRule, DropRule, FloorRule
 from monitor.config.daemon import Config
 from monitor.config.task import STREAMS, TaskConfig
 from monitor.config.values import format_duration
@@ -9,6 +10,8 @@ from monitor.config.values import format_duration
 
 def summarise(config: Config) -> Iterator[str]:
     yield f"Metrics at http://{config.web.listen}/metrics; state in {config.state_dir.absolute()}"
+    receivers = [name for name, settings in config.notify if settings]
+    yield f"Alerts go to {', '.join(['the log', 'the metrics', *receivers])}"
     for name, task in config.tasks.items():
         yield ""
         yield f"task {name}"
@@ -35,7 +38,15 @@ def _describe(task: TaskConfig) -> Iterator[tuple[str, str]]:
         for window in task.windows:
             if window.clock == "prediction" and window.delay_ms < default.after_ms:
                 yield "note", f"window {window.name} needs delay: {after} to show every ratio"
-    for alert in task.alerts:
-        yield "alert", f"{alert.title}: {alert.metric} under {alert.below:g} over {alert.window}"
+    yield from (("alert", f"{rule.title}: {_meaning(rule)}") for rule in task.alerts)
     if not task.alerts:
         yield "alerts", "none"
+
+
+def _meaning(rule: AnyRule) -> str:
+    if isinstance(rule, FloorRule):
+        return f"{rule.metric} under {rule.below:g} over {rule.window}"
+    if isinstance(rule, DropRule):
+        baseline = "its learned baseline" if rule.baseline is None else f"{rule.baseline:g}"
+        return f"{rule.metric} falls from {baseline}" + ", in any segment too" * rule.segments
+    return f"for longer than is usual, and at least {format_duration(rule.after_ms)}"

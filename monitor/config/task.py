@@ -7,12 +7,20 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from monitor.config.alerts import (
+    DEFAULT_RULES,
+    AnyRule,
+    DropRule,
+    FeedRule,
+    FloorRule,
+    RatioRule,
+    Rules,
+)
 from monitor.config.section import DelayMs, DurationMs, Items, KeyedError, Section, Text
 from monitor.config.values import DAY_MS, MINUTE_MS, class_key, format_duration, parse_duration
 
 Stream = Literal["predictions", "labels"]
 STREAMS: tuple[Stream, Stream] = ("predictions", "labels")
-Metric = Literal["precision", "recall", "specificity", "f1", "accuracy"]
 
 # These follow from the widths of the fields that the join keeps for each id.
 MAX_CLASSES = 250
@@ -90,8 +98,6 @@ class Window(Section):
     def _check_clock(self) -> Self:
         if self.clock == "arrival" and self.delay_ms:
             raise KeyedError(("delay",), "needs clock: prediction; add that, or drop the delay")
-        if self.clock == "prediction" and self.span_ms % MINUTE_MS:
-            raise KeyedError(("span",), "must be whole minutes with clock: prediction")
         if self.delay_ms > MAX_DELAY_IN_SPANS * self.span_ms:
             raise KeyedError(("delay",), f"is over {MAX_DELAY_IN_SPANS} spans; widen the span")
         return self
@@ -109,22 +115,6 @@ class Window(Section):
 class DefaultLabel(Section):
     value: str
     after_ms: DurationMs = Field(alias="after")
-
-
-class FloorAlert(Section):
-    metric: Metric
-    below: float = Field(gt=0, lt=1)
-    window: str = "1h"
-    name: Text | None = None
-    class_name: str | None = Field(None, alias="class")
-    model: str | None = None
-
-    @property
-    def title(self) -> str:
-        return self.name or f"{self.metric}_below_{self.below:g}"
-
-    def covers(self, model: str) -> bool:
-        return self.model in (None, model)
 
 
 class Limits(Section):
@@ -151,7 +141,8 @@ class TaskConfig(Section):
         Window.model_validate(span) for span in ("5m", "1h", "1d")
     )
     segments: Annotated[Items[FieldPath], Field(max_length=MAX_SEGMENTS)] = ()
-    alerts: tuple[FloorAlert, ...] = ()
+    alerts: Rules = DEFAULT_RULES
+    stale_after_ms: DurationMs = Field(MINUTE_MS, alias="stale_after")
     sample: float = Field(1.0, gt=0, le=1)
     ids_on_disk: bool = False
     limits: Limits = Limits()
@@ -163,6 +154,15 @@ class TaskConfig(Section):
     @property
     def default_after_ms(self) -> int:
         return self.default_label.after_ms if self.default_label else 0
+
+    @property
+    def max_lateness_ms(self) -> int | None:
+        """How long after it was made a prediction can arrive, and still get its default label
+        before a window that waits for defaults shows it. None if there is no such window.
+        """
+        after_ms = self.default_after_ms
+        spare = [w.delay_ms - after_ms for w in self.windows if 0 < after_ms <= w.delay_ms]
+        return min(spare, default=None)
 
     @property
     def reach_ms(self) -> int:
@@ -186,7 +186,7 @@ class TaskConfig(Section):
         sources: dict[Stream, Source] = {"predictions": self.predictions, "labels": self.labels}
         return {stream: source.topic for stream, source in sources.items() if source.topic}
 
-    def watched_classes(self, alert: FloorAlert) -> tuple[str, ...]:
+    def watched_classes(self, alert: RatioRule) -> tuple[str, ...]:
         """Accuracy has no class, which is written as the empty name."""
         if alert.metric == "accuracy":
             return ("",)
@@ -232,23 +232,30 @@ class TaskConfig(Section):
     def _check_alerts(self) -> Self:
         names = [window.name for window in self.windows]
         _refuse_repeats("windows", names, "give it another name")
-        for index, alert in enumerate(self.alerts):
-            if alert.window not in names:
+        for index, rule in enumerate(self.alerts):
+            if isinstance(rule, FloorRule) and rule.window not in names:
                 raise KeyedError(
                     ("alerts", index, "window"),
-                    f'"{alert.window}" is not a window; add it, or use one of {", ".join(names)}',
+                    f'"{rule.window}" is not a window; add it, or use one of {", ".join(names)}',
                 )
-            self._require_class(alert.class_name, "alerts", index, "class")
-            if alert.class_name is not None and alert.metric == "accuracy":
-                raise KeyedError(("alerts", index, "class"), "accuracy has no class; remove it")
+            if isinstance(rule, DropRule) and rule.segments and not self.segments:
+                raise KeyedError(
+                    ("alerts", index, "segments"), "needs the task's segments; list some"
+                )
+            if isinstance(rule, RatioRule):
+                self._require_class(rule.class_name, "alerts", index, "class")
+                if rule.class_name is not None and rule.metric == "accuracy":
+                    raise KeyedError(("alerts", index, "class"), "accuracy has no class; remove it")
             for earlier, other in enumerate(self.alerts[:index]):
-                if self._would_share_series(alert, other):
+                if self._would_share_series(rule, other):
                     raise KeyedError(("alerts", index), f"repeats alerts[{earlier}]; rename it")
         return self
 
-    def _would_share_series(self, one: FloorAlert, other: FloorAlert) -> bool:
+    def _would_share_series(self, one: AnyRule, other: AnyRule) -> bool:
+        if isinstance(one, FeedRule) or isinstance(other, FeedRule):
+            return one.title == other.title
         return (
-            (one.title, one.window) == (other.title, other.window)
+            (one.title, getattr(one, "window", "")) == (other.title, getattr(other, "window", ""))
             and (other.model is None or one.covers(other.model))
             and not set(self.watched_classes(one)).isdisjoint(self.watched_classes(other))
         )

@@ -33,6 +33,11 @@ def format_duration(duration_ms: int) -> str:
     return f"{duration_ms // _UNITS_MS[unit]}{unit}"
 
 
+def format_rough_duration(duration_ms: int) -> str:
+    unit = next((unit for unit in "dhm" if duration_ms >= 2 * _UNITS_MS[unit]), "s")
+    return f"{round(duration_ms / _UNITS_MS[unit])}{unit}"
+
+
 def class_key(text: str) -> str | Decimal:
     """What two spellings of one class share: `1`, `1.0` and ` True ` have one key."""
     folded = text.strip().casefold()

@@ -4,8 +4,9 @@ from monitor.core.jit import Array, inline, kernel
 
 # A step of up to this much is believed without evidence.
 TOLERANCE_MS = 1000
-# A longer step is checked against this many of the records that follow it.
-LOOKAHEAD = 64
+# A longer step is checked against this many of the records that follow it, which can outvote a
+# burst of strays half as long.
+LOOKAHEAD = 2048
 # September 2001. Anything earlier is -1, 0, or seconds mistaken for milliseconds.
 EARLIEST_MS = 10**12
 UNKNOWN = 0

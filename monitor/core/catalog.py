@@ -1,7 +1,9 @@
 """Gives classes, models, versions and segment values the small codes that rows and cells hold."""
 
 import heapq
+import itertools
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -24,10 +26,12 @@ class Series(NamedTuple):
     version: str
 
 
+Activity = Mapping[Series, tuple[int, int]]  # When each series first and last predicted.
+
+
 class SegmentField(BaseModel):
     slot: int  # From 1.
-    opened_ms: int
-    values: list[str] = _RESERVED_VALUES
+    values: dict[int, str] = dict(enumerate(_RESERVED_VALUES))  # By code.
 
 
 class Names(BaseModel):
@@ -36,6 +40,18 @@ class Names(BaseModel):
     classes: list[str] = []
     series: dict[int, Series] = {}
     segments: dict[str, SegmentField] = {}
+
+    def segment_of(self, slot: int, code: int) -> tuple[str, str]:
+        """The field's path and its value. Both are empty for slot 0, a series as a whole."""
+        for path, field in self.segments.items():
+            if field.slot == slot:
+                return path, field.values[code]
+        return "", ""
+
+
+def keep_values(field: SegmentField, used: set[int]) -> None:
+    codes = used | set(range(len(_RESERVED_VALUES)))
+    field.values = {code: value for code, value in field.values.items() if code in codes}
 
 
 def is_full(field: SegmentField, limits: Limits) -> bool:
@@ -56,24 +72,29 @@ def reconcile_classes(stored: list[str], config: TaskConfig) -> list[str]:
 
 
 class Catalog:
-    def __init__(self, config: TaskConfig, stored: Names, clock_ms: int) -> None:
+    def __init__(self, config: TaskConfig, stored: Names) -> None:
         self._limits = config.limits
         segments = {
             path: field for path, field in stored.segments.items() if path in config.segments
         }
         self.kept_slots = [field.slot for field in segments.values()]
+        self.has_lost_segments = len(segments) < len(stored.segments)
         free_slots = (slot for slot in range(1, MAX_SEGMENTS + 1) if slot not in self.kept_slots)
         for path in config.segments:
             if path not in segments:
-                segments[path] = SegmentField(slot=next(free_slots), opened_ms=clock_ms)
+                segments[path] = SegmentField(slot=next(free_slots))
         classes = reconcile_classes(stored.classes, config)
+        self._class_codes = {class_key(name): code for code, name in enumerate(classes)}
         self.names = Names(classes=classes, series=stored.series, segments=segments)
         self._codes = {series: code for code, series in self.names.series.items()}
         self._versions = Counter(series.model for series in self._codes)
         self._free_codes = sorted(set(range(max(stored.series, default=0))) - set(stored.series))
+        self.default_class = (
+            self.class_code(config.default_label.value) if config.default_label else None
+        )
 
     def class_code(self, spelling: str) -> int:
-        return [class_key(name) for name in self.names.classes].index(class_key(spelling))
+        return self._class_codes[class_key(spelling)]
 
     def admit(self, block: Block) -> None:
         """Fills in the codes of a block's predictions, and rejects those past a limit."""
@@ -100,11 +121,12 @@ class Catalog:
             values = self._admit_values(field, column, events["kind"] == PREDICTION)
             events["segments"] |= values << VALUE_BITS * (field.slot - 1)
 
-    def forget(self, code: int) -> None:
+    def forget(self, code: int) -> Series:
         series = self.names.series.pop(code)
         del self._codes[series]
         self._versions -= Counter([series.model])
         heapq.heappush(self._free_codes, code)
+        return series
 
     def _admit_series(self, model: str, version: str) -> tuple[int, int]:
         """The code, or the cause of refusal. Names already known are never pushed out."""
@@ -120,13 +142,13 @@ class Catalog:
         return self._codes[series], 0
 
     def _admit_values(self, field: SegmentField, column: TextColumn, is_valid: Array) -> Array:
-        known = {value: code for code, value in enumerate(field.values)}
+        known = {value: code for code, value in field.values.items()}
         codes = np.full(len(column.values), known[OTHER_VALUES], np.uint32)
         for index in np.flatnonzero(np.bincount(column.codes[is_valid])).tolist():
             value = column.values[index] or MISSING_VALUE
             if value not in known and not is_full(field, self._limits):
-                known[value] = len(field.values)
-                field.values.append(value)
+                known[value] = next(code for code in itertools.count() if code not in field.values)
+                field.values[known[value]] = value
             if value in known:
                 codes[index] = known[value]
         return np.asarray(codes[column.codes])

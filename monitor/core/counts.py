@@ -33,6 +33,11 @@ def split_group(group: Any) -> tuple[Any, Any, Any]:
     return *divmod(rest, 1 << SLOT_BITS), value
 
 
+def segment_value(segments: Array, slot: int) -> Array:
+    """One field's code, out of the four that a prediction keeps in one word."""
+    return np.asarray(segments >> VALUE_BITS * (slot - 1)).astype(np.uint8)
+
+
 def cell_key(group: Array, actual: Array, predicted: Array) -> Array:
     return np.asarray((group << CLASS_BITS | actual) << CLASS_BITS | predicted)
 

@@ -96,7 +96,9 @@ class Position(NamedTuple):
     offset: int
 
 
-GapCause = Literal["retention", "topic_replaced", "cluster_replaced", "log_truncated"]
+GapCause = Literal[
+    "retention", "topic_added", "topic_replaced", "cluster_replaced", "log_truncated"
+]
 
 
 class Gap(NamedTuple):

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.config.task import STREAMS
-from monitor.core.counts import SERIES_BITS
+from monitor.config.task import STREAMS, TaskConfig
+from monitor.core.counts import SERIES_BITS, VALUE_BITS, segment_value
 from monitor.core.growing import GrowingArray, Memory
 from monitor.core.jit import Array, kernel
 from monitor.core.pairing import (
     CONTROL,
     DELTA,
+    NEVER,
     OUTCOMES,
     OUTPUT_SIZE,
     REGION_BITS,
@@ -25,7 +26,7 @@ from monitor.core.pairing import (
 from monitor.core.rows import FREE, NO_CLASS, ROW, WAITING, relink
 
 _FIRST_ROWS = 1 << 14
-_MAX_ROWS_PER_BUCKET = 1.5
+_MAX_ROWS_PER_BUCKET = 1.75
 _WHOLE_ROW = np.dtype(f"V{ROW.itemsize}")
 
 
@@ -55,13 +56,13 @@ def _sort_out(rows: Array, touched: Array, changes: RowChanges) -> tuple[int, in
 
 
 class Join:
-    def __init__(
-        self, horizon_ms: int, default_class: int | None, default_after_ms: int, memory: Memory
-    ) -> None:
+    def __init__(self, config: TaskConfig, default_class: int | None, memory: Memory) -> None:
+        lateness_ms = config.max_lateness_ms
         self._control = np.zeros(1, CONTROL)
-        self._control["horizon_ms"] = horizon_ms
-        self._control["default_after_ms"] = default_after_ms
+        self._control["horizon_ms"] = config.horizon_ms
+        self._control["default_after_ms"] = config.default_after_ms
         self._control["default_class"] = NO_CLASS if default_class is None else default_class
+        self._control["max_lateness_ms"] = NEVER if lateness_ms is None else lateness_ms
         self._control["rows_used"] = 1
         self._rows = GrowingArray(ROW, memory)
         self._rows.reserve(_FIRST_ROWS)
@@ -130,6 +131,15 @@ class Join:
         )
         rows["segments"][slots] &= mask
         self._unsaved.append(slots.astype(np.uint32))
+
+    def segment_values_held(self, slot: int) -> Array:
+        """How many rows hold each code of one segment field."""
+        held = np.zeros(1 << VALUE_BITS, np.int64)
+        for start in range(0, self._rows_used, OUTPUT_SIZE):
+            rows = self._rows.items[start : min(start + OUTPUT_SIZE, self._rows_used)]
+            values = segment_value(rows["segments"], slot)[rows["stage"] >= WAITING]
+            held += np.bincount(values, minlength=len(held))
+        return held
 
     def _reserve(self, new_rows: int) -> None:
         self._rows.reserve(self._rows_used + new_rows)

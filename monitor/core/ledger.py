@@ -1,11 +1,13 @@
-"""The small part of a task's state: all but the join's rows and the windows' buckets."""
+"""The small part of a task's state: all but the join's rows and the arrays."""
 
+import numpy as np
 from pydantic import BaseModel
 
 from monitor.config.task import Stream, TaskConfig
+from monitor.core.alerts.alerting import AlertsState
 from monitor.core.catalog import Names
-from monitor.core.events import InputId, Position
-from monitor.core.floors import AlertId, Firing
+from monitor.core.events import FILTERED, INVALID, Cause, InputId, Position
+from monitor.core.merge import Release
 
 Tally = dict[Stream, dict[str, int]]
 
@@ -14,7 +16,7 @@ def _empty_tally() -> Tally:
     return {"predictions": {}, "labels": {}}
 
 
-def add_to(tally: Tally, stream: Stream, name: str, count: int) -> None:
+def _add_to(tally: Tally, stream: Stream, name: str, count: int) -> None:
     tally[stream][name] = tally[stream].get(name, 0) + count
 
 
@@ -24,7 +26,7 @@ class Ledger(BaseModel):
     positions: list[tuple[InputId, Position]] = []
     names: Names = Names()
     predicted_ms: dict[int, tuple[int, int]] = {}  # Each series' first and last prediction.
-    firing: list[tuple[AlertId, Firing]] = []
+    alerts: AlertsState = AlertsState()
 
     outcomes: Tally = _empty_tally()
     rejected: Tally = _empty_tally()  # By cause.
@@ -55,6 +57,20 @@ class Ledger(BaseModel):
             self.silence_rules = silence_rules
             self.silence_whole_ms = max(self.silence_whole_ms, clock_ms)
 
-    def note_break(self, resumed_ms: int) -> None:
-        self.whole_ms = max(self.whole_ms, resumed_ms)
-        self.silence_whole_ms = max(self.silence_whole_ms, resumed_ms)
+    def account_for(self, release: Release) -> None:
+        """Counts the gaps, and the events that the join will pass over."""
+        for stream, gap, resumed_ms in release.gaps:
+            self.whole_ms = max(self.whole_ms, resumed_ms)
+            self.silence_whole_ms = max(self.silence_whole_ms, resumed_ms)
+            if gap.cause:
+                _add_to(self.gaps, stream, gap.cause, 1)
+                _add_to(self.missed_records, stream, gap.cause, gap.records)
+        for stream, parts in release.events.items():
+            for events in parts:
+                if (kinds := events["kind"]).max() < FILTERED:
+                    continue
+                _add_to(self.outcomes, stream, "filtered", int((kinds == FILTERED).sum()))
+                causes = np.bincount(events["value"][kinds == INVALID])
+                _add_to(self.outcomes, stream, "invalid", int(causes.sum()))
+                for cause in np.flatnonzero(causes).tolist():
+                    _add_to(self.rejected, stream, Cause(cause).name, int(causes[cause]))

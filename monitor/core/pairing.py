@@ -27,11 +27,13 @@ DELTA = np.dtype(
     [
         ("counted_ms", "i8"),
         ("cohort_ms", "i8"),
+        ("predicted_ms", "i8"),  # The prediction's arrival; after a correction, `counted_ms`.
+        ("known_ms", "i8"),  # When this change arrived.
         ("segments", "u4"),
         ("series", "u2"),
         ("actual", "u1"),
         ("predicted", "u1"),
-        ("weight", "i8"),
+        ("weight", "i4"),
     ]
 )
 SERIES = np.dtype([("rows", "i8"), ("first_ms", "i8"), ("last_ms", "i8")])
@@ -40,6 +42,7 @@ CONTROL = np.dtype(
         ("horizon_ms", "i8"),
         ("default_after_ms", "i8"),
         ("default_class", "i8"),  # NO_CLASS where silence is not a label.
+        ("max_lateness_ms", "i8"),
         ("rows_used", "i8"),
         ("rows_held", "i8"),
         ("first_free", "i8"),
@@ -88,14 +91,15 @@ def _is_full(table: Table) -> bool:
 
 
 @inline
-def _count(table: Table, row: Record, weight: int) -> None:
+def _count(table: Table, row: Record, weight: int, predicted_ms: int, now_ms: int) -> None:
     if row.actual == NO_CLASS:
         return
     control = table.control[0]
     delta = table.deltas[control.deltas]
     control.deltas += 1
     delta.counted_ms = read(row.since)
-    delta.cohort_ms = i64(row.cohort_s) * 1000
+    delta.cohort_ms = read(row.cohort)
+    delta.predicted_ms, delta.known_ms = predicted_ms, now_ms
     delta.segments = row.segments
     delta.series = row.series
     delta.actual = row.actual
@@ -106,14 +110,15 @@ def _count(table: Table, row: Record, weight: int) -> None:
 @inline
 def _score(table: Table, row: Record, actual: int, now_ms: int) -> None:
     """Counts a prediction under `actual`: now if it was waiting, else where it was before."""
+    predicted_ms = read(row.since)
     if row.stage == WAITING:
         row.stage = COUNTED
         write(row.since, now_ms)
         table.outcomes[PREDICTIONS, JOINED] += 1
     if row.actual != actual:
-        _count(table, row, -1)
+        _count(table, row, -1, predicted_ms, now_ms)
         row.actual = actual
-        _count(table, row, +1)
+        _count(table, row, +1, predicted_ms, now_ms)
 
 
 @inline
@@ -213,7 +218,8 @@ def _take_prediction(table: Table, slot: int, event: Record, time_ms: int) -> No
     write(row.time, time_ms)
     if row.stage == WAITING:
         write(row.since, event.arrival_ms)
-        row.cohort_s = max(0, min(time_ms, event.arrival_ms)) // 1000
+        lateness_ms = min(max(0, event.arrival_ms - time_ms), table.control[0].max_lateness_ms)
+        write(row.cohort, max(1, event.arrival_ms - lateness_ms))
     table.series[event.series].last_ms = event.arrival_ms
 
 
@@ -251,22 +257,33 @@ def _repeat_prediction(table: Table, event: Record, time_ms: int, slot: int) -> 
             write(row.time, time_ms)
             _touch(table, slot)
         return DUPLICATE
-    _count(table, row, -1)
+    _count(table, row, -1, read(row.since), event.arrival_ms)
     _take_prediction(table, slot, event, time_ms)
-    _count(table, row, +1)
+    _count(table, row, +1, read(row.since), event.arrival_ms)
     _touch(table, slot)
     return REVISED
 
 
 @inline
 def _relabel(table: Table, row: Record, label: int, now_ms: int) -> None:
-    row.label = label
     if label != DELETED:
-        write(row.label_arrival, now_ms)
+        if label != row.label:
+            write(row.label_arrival, now_ms)
+        # A repeat, too: this prediction may have come too late for the original.
         if row.stage != LABEL_ONLY:
             _score(table, row, label, now_ms)
     elif row.stage == COUNTED:
         _score(table, row, table.control[0].default_class, now_ms)
+    row.label = label
+
+
+@inline
+def _time_of_bare_deletion(row: Record, now_ms: int) -> int:
+    """A tombstone can carry no time. It comes just after the label that it finds."""
+    if row.label == NO_CLASS:
+        return 0
+    known_ms = read(row.label_time)
+    return known_ms + (row.label != DELETED and known_ms < now_ms)
 
 
 @inline
@@ -277,16 +294,15 @@ def _apply_label(table: Table, event: Record, time_ms: int, slot: int) -> int:
         _schedule(table, slot)
     first = table.rows[slot]
     previous = i64(first.label)
-    if previous != NO_CLASS:
-        known_ms = read(first.label_time)
-        if time_ms < known_ms or (time_ms == known_ms and label == previous):
-            return DUPLICATE
+    if label == DELETED and event.time_ms == NO_TIME:
+        time_ms = _time_of_bare_deletion(first, event.arrival_ms)
+    if previous != NO_CLASS and time_ms < read(first.label_time):
+        return DUPLICATE
     while slot != NO_ROW:
         row = table.rows[slot]
         if _is_same_id(row, event):
             write(row.label_time, time_ms)
-            if label != previous:
-                _relabel(table, row, label, event.arrival_ms)
+            _relabel(table, row, label, event.arrival_ms)
             _touch(table, slot)
         slot = i64(row.next)
     if label == previous:

@@ -8,7 +8,7 @@ import numpy as np
 
 from monitor.core.jit import Array, Record, i64, inline, kernel, prefetch
 
-# Milliseconds in 48 bits. Four of these in place of int64 keep an id under 64 bytes.
+# Milliseconds in 48 bits. Five of these in place of int64 keep an id under 64 bytes.
 STAMP = np.dtype([("high", "<i4"), ("low", "<u2")])
 STAMP_LOW_BITS = 16
 
@@ -27,7 +27,7 @@ ROW = np.dtype(
         ("label_time", STAMP),
         ("predicted", "u1"),
         ("actual", "u1"),  # What the pair is counted under now, or NO_CLASS.
-        ("cohort_s", "<u4"),  # The prediction's place in prediction-clock windows.
+        ("cohort", STAMP),  # When the prediction was made, as of when it was first counted.
         ("score", "<f4"),
         ("segments", "<u4"),
     ]

@@ -1,11 +1,12 @@
 """Every score is a view of the matrix: so many hits out of so many trials."""
 
+import math
 from dataclasses import dataclass
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 
-from monitor.config.task import Metric
+from monitor.config.alerts import Metric
 from monitor.core.counts import KEYS, TOTALS, split_cell
 from monitor.core.jit import Array
 
@@ -70,11 +71,21 @@ class Matrices:
         return score_of(metric, *self.evidence(metric))
 
 
-def score_of(metric: Metric, hits: Array, trials: Array) -> Array:
+def score_of(metric: Metric, hits: Any, trials: Any) -> Array:
     if metric == "f1":  # F1 weighs a hit twice.
         hits, trials = 2 * hits, trials + hits
     with np.errstate(invalid="ignore"):
-        return np.asarray(hits / trials)
+        return np.asarray(np.divide(hits, trials))
+
+
+def wilson_interval(hits: int, trials: int) -> tuple[float, float]:
+    """The 95% interval of a share."""
+    z_squared = 1.959964**2
+    centre = hits + z_squared / 2
+    spread = math.sqrt(z_squared * (hits * (trials - hits) / trials + z_squared / 4))
+    return max(0.0, (centre - spread) / (trials + z_squared)), min(
+        1.0, (centre + spread) / (trials + z_squared)
+    )
 
 
 def hit_rate_at(metric: Metric, score: float) -> float:

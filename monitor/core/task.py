@@ -1,53 +1,44 @@
 """One task's engine: deliveries go in; snapshots and checkpoints come out."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from monitor.config.task import STREAMS, Stream, TaskConfig, Window
+from monitor.config.task import STREAMS, Stream, TaskConfig
+from monitor.core.alerts.alerting import Alerting
+from monitor.core.alerts.notice import AlertId, Notice
+from monitor.core.alerts.outbox import Mail
+from monitor.core.arrays import Arrays, numbered
 from monitor.core.arrival import UNKNOWN
-from monitor.core.catalog import Catalog, Series
-from monitor.core.counts import KEYS, VALUE_BITS, split_cell, split_group
+from monitor.core.catalog import Catalog
+from monitor.core.counts import VALUE_BITS
 from monitor.core.events import (
     EVENT,
-    FILTERED,
-    INVALID,
-    PREDICTION,
     PUSHED,
     PUSHED_ORIGIN,
     Block,
-    Cause,
     Delivery,
     InputId,
     Layout,
     Position,
 )
-from monitor.core.floors import Floors, Transition
 from monitor.core.growing import AnonymousMemory, Memory
-from monitor.core.jit import Array
 from monitor.core.join import Join, RowChanges
-from monitor.core.ledger import Ledger, add_to
-from monitor.core.merge import Merge, Release
-from monitor.core.pairing import OUTCOMES
+from monitor.core.ledger import Ledger
+from monitor.core.merge import Merge
+from monitor.core.pairing import ACCEPTED, JOINED, LABELS, OUTCOMES
+from monitor.core.retirement import Retirement
 from monitor.core.view import WindowView
-from monitor.core.windows import CellDeltas, SlidingWindow
-
-ArrayKey = tuple[str, str, int]  # Kind, owner and number.
+from monitor.core.window_set import WindowSet
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A task's state. Each array stays the same object for as long as it is unchanged."""
-
     clock_ms: int = UNKNOWN
     ledger: Ledger = field(default_factory=Ledger)
-    # Window buckets, and pushed events that await the clock.
-    arrays: Mapping[ArrayKey, Array] = field(default_factory=dict)
+    arrays: Arrays = field(default_factory=dict)
     rows: Iterable[RowChanges] = ()
-
-    def arrays_of(self, kind: str, owner: str) -> dict[int, Array]:
-        return {key[2]: array for key, array in self.arrays.items() if key[:2] == (kind, owner)}
 
 
 @dataclass(frozen=True)
@@ -56,7 +47,9 @@ class Snapshot:
     clock_ms: int
     ledger: Ledger
     windows: dict[str, WindowView]
-    transitions: list[Transition]  # Since the snapshot before.
+    baselines: dict[AlertId, float]
+    mail: Mail
+    new_notices: list[Notice]  # Since the snapshot before.
     ids_held: int
     memory_bytes: int
     retimed: dict[Stream, int]
@@ -69,20 +62,15 @@ class Task:
         self.config = config
         self._ledger = ledger = saved.ledger.model_copy(deep=True)
         ledger.note_config(config, saved.clock_ms)
-        self.catalog = Catalog(config, ledger.names, saved.clock_ms)
+        self.catalog = catalog = Catalog(config, ledger.names)
         self._merge = Merge(saved.clock_ms, dict(ledger.positions))
-        self._floors = Floors(config, dict(ledger.firing))
-        self._default_class: int | None = None
-        if config.default_label:
-            self._default_class = self.catalog.class_code(config.default_label.value)
-        self._join = Join(
-            config.horizon_ms,
-            self._default_class,
-            config.default_after_ms,
-            memory or AnonymousMemory(),
+        self._join = Join(config, catalog.default_class, memory or AnonymousMemory())
+        self._restore_ids(saved)
+        self._windows = WindowSet(config, catalog, ledger, saved.arrays, saved.clock_ms)
+        self.alerting = Alerting(config, catalog, ledger.alerts, saved.arrays)
+        self._retirement = Retirement(
+            config, catalog, self._merge, self._join, self._windows, self.alerting
         )
-        self._windows: dict[str, SlidingWindow] = {}
-        self._restore(saved)
         self.has_news = False  # Whether anything was delivered since the last advance.
         self.is_holding = False  # Whether events await the clock. Any thread may look.
 
@@ -129,32 +117,39 @@ class Task:
         events = release.in_order()
         if self._ledger.whole_ms == UNKNOWN:
             self._ledger.whole_ms = int(events["arrival_ms"][0]) if len(events) else self.clock_ms
-        self._account_for(release)
-        for window in self._windows.values():
-            window.advance(self.clock_ms)
-        slots = [segment.slot for segment in self.catalog.names.segments.values()]
+        self._ledger.account_for(release)
+        self._windows.advance(self.clock_ms)
         for deltas in self._join.apply(events, self.clock_ms):
-            cells = CellDeltas(deltas, slots)
-            for identity, window in self._windows.items():
-                window.add(cells, self._ledger.window_opened_ms[identity])
+            self._windows.add(deltas)
+            self.alerting.drops.add(deltas)
+        accepted, joined = self._join.outcomes[LABELS, [ACCEPTED, JOINED]].tolist()
+        self.alerting.feeds.observe(events, accepted, joined, self.clock_ms)
 
     def snapshot(self, judged_at_ms: int | None = None) -> Snapshot:
         """Given the time of day, it first fires and resolves alerts."""
-        shown = self._retire_series()
-        windows = {window.name: self._view(window, shown) for window in self.config.windows}
-        transitions = []
-        if judged_at_ms is not None:
-            last_ms = {code: int(self._join.series["last_ms"][code]) for code in shown}
-            transitions = list(self._floors.evaluate(windows, last_ms, self.clock_ms, judged_at_ms))
+        known, stats, clock_ms = self.catalog.names.series, self._join.series, self.clock_ms
+        times_ms = dict(
+            zip(known, stats[list(known)][["first_ms", "last_ms"]].tolist(), strict=True)
+        )
+        activity = {known[code]: times for code, times in times_ms.items()}
+        self.alerting.learn(activity, clock_ms)
+        shown = self._retirement.sweep()
+        windows = self._windows.views(shown, stats["first_ms"][list(shown)], clock_ms)
+        notices = []
+        if judged_at_ms is not None and clock_ms != UNKNOWN:
+            notices = self.alerting.judge(windows, activity, clock_ms, judged_at_ms)
+        mail = self.alerting.outbox.tidy(clock_ms)
         retimed = dict.fromkeys(STREAMS, 0)
         for key, queue in self._merge.inputs.items():
             retimed[key.stream] += queue.retimed
         return Snapshot(
             self.config,
-            self.clock_ms,
-            self._copy_ledger(),
+            clock_ms,
+            self._copy_ledger({code: times_ms[code] for code in known}),
             windows,
-            transitions,
+            dict(self.alerting.drops.baselines),
+            mail,
+            notices,
             self._join.rows_held,
             self._join.memory_bytes,
             retimed,
@@ -162,128 +157,33 @@ class Task:
 
     def checkpoint(self, snapshot: Snapshot) -> Checkpoint:
         """Goes with the latest snapshot. Has only the rows changed since the last checkpoint."""
-        arrays = {
-            ("window", identity, number): counts
-            for identity, window in self._windows.items()
-            for number, counts in window.buckets.items()
-        }
+        arrays = {**self._windows.save(), **self.alerting.save()}
         # No log holds pushed events, so those that await the clock are part of the state.
         for key, queue in self._merge.inputs.items():
             if key.partition == PUSHED:
                 arrays |= {("held", key.stream, int(e["offset"][0])): e for e in queue.held()}
         return Checkpoint(snapshot.clock_ms, snapshot.ledger, arrays, [self._join.take_changes()])
 
-    def _restore(self, saved: Checkpoint) -> None:
+    def _restore_ids(self, saved: Checkpoint) -> None:
         ledger, join = self._ledger, self._join
         join.restore(saved.rows)
         for code, (first_ms, last_ms) in ledger.predicted_ms.items():
             join.series[code]["first_ms"], join.series[code]["last_ms"] = first_ms, last_ms
         join.outcomes[:] = [[ledger.outcomes[s].get(name, 0) for name in OUTCOMES] for s in STREAMS]
-
         slots = self.catalog.kept_slots
-        lost_segments = len(slots) < len(saved.ledger.names.segments)
         segment_mask = sum((1 << VALUE_BITS) - 1 << VALUE_BITS * (slot - 1) for slot in slots)
-        if lost_segments:
+        if self.catalog.has_lost_segments:
             join.keep_segments(segment_mask)
         for stream in STREAMS:
-            for _, held in sorted(saved.arrays_of("held", stream).items()):
+            for _, held in sorted(numbered(saved.arrays, "held", stream).items()):
                 events = held.view(EVENT).copy()
                 events["segments"] &= segment_mask
                 self._merge.inputs[InputId(stream, PUSHED)].hold(events)
 
-        opened_ms, ledger.window_opened_ms = ledger.window_opened_ms, {}
-        for config in self.config.windows:
-            identity = SlidingWindow.identity(config)
-            ledger.window_opened_ms[identity] = opened_ms.get(identity, saved.clock_ms + 1)
-            buckets = {}
-            for number, stored in saved.arrays_of("window", identity).items():
-                counts = stored.view(np.int64).reshape(2, -1)
-                if lost_segments:
-                    slot = split_group(split_cell(counts[KEYS])[0])[1]
-                    counts = counts[:, np.isin(slot, [0, *slots])]
-                buckets[number] = counts
-            self._windows[identity] = SlidingWindow(config, buckets)
-            self._windows[identity].advance(saved.clock_ms)
-
-    def _account_for(self, release: Release) -> None:
+    def _copy_ledger(self, predicted_ms: dict[int, tuple[int, int]]) -> Ledger:
         ledger = self._ledger
-        for stream, gap, resumed_ms in release.gaps:
-            ledger.note_break(resumed_ms)
-            if gap.cause:
-                add_to(ledger.gaps, stream, gap.cause, 1)
-                add_to(ledger.missed_records, stream, gap.cause, gap.records)
-        for stream, parts in release.events.items():
-            for events in parts:
-                if (kinds := events["kind"]).max() < FILTERED:
-                    continue
-                add_to(ledger.outcomes, stream, "filtered", int((kinds == FILTERED).sum()))
-                causes = np.bincount(events["value"][kinds == INVALID])
-                add_to(ledger.outcomes, stream, "invalid", int(causes.sum()))
-                for cause in np.flatnonzero(causes).tolist():
-                    add_to(ledger.rejected, stream, Cause(cause).name, int(causes[cause]))
-
-    def _retire_series(self) -> dict[int, Series]:
-        """Returns the series worth showing, and forgets those that nothing refers to."""
-        known, stats = self.catalog.names.series, self._join.series
-        codes = np.array(sorted(known), np.int64)
-        is_recent = stats["last_ms"][codes] >= max(1, self.clock_ms - self.config.reach_ms)
-        quiet = set(codes[~is_recent].tolist())
-        if quiet:
-            firing = {Series(key.model, key.version) for key in self._floors.firing}
-            quiet -= {code for code in quiet if known[code] in firing}
-            for window in self._windows.values():
-                groups = split_cell(window.total[KEYS])[0]
-                quiet -= set(np.flatnonzero(np.bincount(split_group(groups)[0])).tolist())
-        if unused := {code for code in quiet if stats["rows"][code] == 0}:
-            for queue in self._merge.inputs.values():
-                for events in queue.held():
-                    queued = np.bincount(events["series"][events["kind"] == PREDICTION])
-                    unused -= set(np.flatnonzero(queued).tolist())
-            for code in unused:
-                self.catalog.forget(code)
-                stats[code] = 0
-        return {code: known[code] for code in codes.tolist() if code not in quiet}
-
-    def _view(self, config: Window, shown: dict[int, Series]) -> WindowView:
-        identity, ledger = SlidingWindow.identity(config), self._ledger
-        window = self._windows[identity]
-        whole_ms = max(ledger.whole_ms, ledger.window_opened_ms[identity])
-
-        def coverage(since_ms: int) -> float:
-            watched_ms = self.clock_ms - config.delay_ms - since_ms
-            return min(1.0, max(0.0, watched_ms / config.span_ms))
-
-        codes = np.array(list(shown), np.int64)
-        after_ms = self.config.default_after_ms
-        if config.clock == "arrival":
-            # A new version's real labels come in long before its first defaults.
-            first_ms = np.maximum(self._join.series["first_ms"][codes], ledger.silence_whole_ms)
-            immature = codes[window.start_ms < first_ms + after_ms]
-        else:
-            is_mature = config.delay_ms >= after_ms and window.start_ms >= ledger.silence_whole_ms
-            immature = codes[:0] if is_mature else codes
-        segments = self.catalog.names.segments.items()
-        return WindowView(
-            config,
-            window.total,
-            tuple(self.catalog.names.classes),
-            shown,
-            coverage(whole_ms),
-            {path: coverage(max(whole_ms, segment.opened_ms)) for path, segment in segments},
-            self._default_class,
-            immature,
-        )
-
-    def _copy_ledger(self) -> Ledger:
-        ledger, stats = self._ledger, self._join.series
-        ledger.names = self.catalog.names
+        ledger.names, ledger.predicted_ms = self.catalog.names, predicted_ms
         ledger.positions = sorted(self._merge.positions.items())
-        ledger.firing = list(self._floors.firing.items())
-        codes = list(ledger.names.series)
-        times = zip(
-            stats["first_ms"][codes].tolist(), stats["last_ms"][codes].tolist(), strict=True
-        )
-        ledger.predicted_ms = dict(zip(codes, times, strict=True))
         for stream, counts in zip(STREAMS, self._join.outcomes.tolist(), strict=True):
             ledger.outcomes[stream].update(zip(OUTCOMES, counts, strict=True))
         return Ledger.model_validate_json(ledger.model_dump_json())

@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.config.task import Window
 from monitor.core.catalog import Series
-from monitor.core.counts import KEYS, group_key, split_cell, split_group
+from monitor.core.counts import KEYS, TOTALS, group_key, split_cell, split_group
 from monitor.core.jit import Array
 from monitor.core.scores import Matrices
 
@@ -19,7 +19,6 @@ class WindowView:
     classes: tuple[str, ...]  # By code.
     series: dict[int, Series]  # Those on show, by ascending code.
     coverage: float  # The share of the span that was watched without a break.
-    segment_coverage: dict[str, float]
     default_class: int | None
     immature: Array  # Codes of the series whose default labels do not yet fill the window.
 
@@ -33,6 +32,12 @@ class WindowView:
         groups = np.unique(split_cell(self.counts[KEYS])[0])
         _, slots, _ = split_group(groups)
         return np.asarray(groups[slots > 0])
+
+    def segment_coverage(self, slot: int) -> float:
+        """Predictions from before a segment was configured are joined for up to a horizon more."""
+        _, slots, _ = split_group(split_cell(self.counts[KEYS])[0])
+        whole, recorded = (int(self.counts[TOTALS][slots == wanted].sum()) for wanted in (0, slot))
+        return self.coverage * (recorded / whole if whole else 1)
 
     def matrices_of(self, groups: Array) -> Matrices:
         incomplete = np.zeros((len(groups), len(self.classes)), bool)

@@ -9,10 +9,10 @@ from monitor.core.counts import (
     CELL_BITS,
     KEYS,
     NO_COUNTS,
-    VALUE_BITS,
     cell_key,
     combine,
     group_key,
+    segment_value,
     tally,
 )
 from monitor.core.jit import Array
@@ -29,7 +29,7 @@ class CellDeltas:
         actual, predicted, weights = deltas["actual"], deltas["predicted"], deltas["weight"]
         self.layers = [(cell_key(group_key(series), actual, predicted), weights)]
         for slot in slots:
-            values = (deltas["segments"] >> VALUE_BITS * (slot - 1)).astype(np.uint8)
+            values = segment_value(deltas["segments"], slot)
             cells = cell_key(group_key(series, slot, values), actual, predicted)
             self.layers.append((cells, weights * (values != NOT_RECORDED)))
 

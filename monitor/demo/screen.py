@@ -9,6 +9,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from monitor.config.alerts import FloorRule
 from monitor.core.scores import METRICS
 from monitor.core.task import Snapshot
 from monitor.demo.traffic import is_broken
@@ -27,7 +28,9 @@ class Screen:
 
     def update(self, snapshot: Snapshot, elapsed_s: float) -> bool:
         """Returns whether a new second has begun."""
-        (self._rule,) = snapshot.config.alerts
+        (rule,) = snapshot.config.alerts
+        assert isinstance(rule, FloorRule)
+        self._rule = rule
         view = snapshot.windows[self._rule.window]
         fraud, matrices = view.column("fraud"), view.matrices
         cells = (matrices.tp, matrices.fn, matrices.fp, matrices.tn)
@@ -38,7 +41,7 @@ class Screen:
             else math.nan
             for metric in METRICS
         }
-        self._is_firing = bool(snapshot.ledger.firing)
+        self._is_firing = bool(snapshot.mail.firing)
         self._waiting = snapshot.ledger.waiting("predictions")
         is_new, self._second = int(elapsed_s) > self._second, int(elapsed_s)
         if is_new:

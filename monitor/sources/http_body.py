@@ -7,10 +7,10 @@ import numpy as np
 from monitor.core.jit import Array, as_bytes, byte_at, kernel
 from monitor.decode.payloads import RECORD, Payloads
 from monitor.decode.scan import (
+    BACKSLASH,
     CLOSE_ARRAY,
     CLOSE_OBJECT,
     COMMA,
-    FAILED,
     NEWLINE,
     OPEN_ARRAY,
     OPEN_OBJECT,
@@ -19,7 +19,6 @@ from monitor.decode.scan import (
     peek,
     scan,
     skip_space,
-    skip_string,
 )
 
 MAX_BODY_EVENTS = 100_000
@@ -59,9 +58,9 @@ def _split_array(data: Array, records: Array) -> int:
     while at < stop:
         byte = byte_at(data, at)
         if byte == QUOTE:
-            at, _ = skip_string(data, at + 1, stop)
-            if at == FAILED:
-                break
+            at += 1
+            while at < stop and byte_at(data, at) != QUOTE:
+                at += 1 + (byte_at(data, at) == BACKSLASH)
         elif byte in (OPEN_OBJECT, OPEN_ARRAY):
             depth += 1
         elif byte in (CLOSE_OBJECT, CLOSE_ARRAY):

@@ -8,6 +8,7 @@ from kafka import errors as kafka_errors
 from kafka.protocol.consumer import OffsetSpec
 
 from monitor.config.task import Stream
+from monitor.core.arrival import EARLIEST_MS
 from monitor.core.events import PUSHED, Delivery, Gap, GapCause, InputId, Position
 
 
@@ -72,16 +73,18 @@ def plan_starts(
     truncated: set[TopicPartition],
     expected_cluster: str | None,
     needed_from_ms: int,
+    is_first_start: bool,
 ) -> list[Delivery]:
     """A delivery with no events for each partition, giving its position and any gap before it.
 
     Where a saved offset is missing or void, reading starts at `needed_from_ms`: anything older is
-    of no use on a first start, and has been counted already on a later one.
+    of no use on a first start, and behind the clock on a later one.
     """
     origins = {(key.stream, p.origin) for key, p in positions.items() if key.partition != PUSHED}
     _check_cluster(
         logs.cluster_id, {_cluster_of(origin) for _, origin in origins}, expected_cluster
     )
+    streams = {stream for stream, _ in origins}
     ends = logs.ends()
     firsts = logs.offsets(logs.partitions, OffsetSpec.EARLIEST)
     starts: dict[InputId, tuple[int, Gap | None]] = {}
@@ -91,7 +94,7 @@ def plan_starts(
         is_added = (key.stream, origin) in origins
         saved = positions.get(key, Position(origin, 0) if is_added else None)
         if saved is None:
-            by_time[key] = None
+            by_time[key] = None if is_first_start or key.stream in streams else "topic_added"
         elif saved.origin != origin:
             is_same_cluster = _cluster_of(saved.origin) == logs.cluster_id
             by_time[key] = "topic_replaced" if is_same_cluster else "cluster_replaced"
@@ -101,10 +104,16 @@ def plan_starts(
             starts[key] = firsts[key], Gap("retention", firsts[key] - saved.offset)
         else:
             starts[key] = saved.offset, None
-    for key, found in logs.offsets(by_time, max(0, needed_from_ms)).items():
-        offset = max(firsts[key], ends[key] if found < 0 else found)
-        lacks_history = offset == firsts[key] > 0
-        starts[key] = offset, Gap(by_time[key]) if by_time[key] or lacks_history else None
+    datable = logs.offsets(by_time, EARLIEST_MS)
+    for key, found in logs.offsets(by_time, max(EARLIEST_MS, needed_from_ms)).items():
+        if found < 0:  # All is older, unless no timestamp can be believed at all.
+            found = firsts[key] if datable[key] < 0 else ends[key]
+        offset, cause = max(firsts[key], found), by_time[key]
+        if cause == "topic_added":
+            gap = Gap(cause, offset - firsts[key]) if offset > firsts[key] else None
+        else:
+            gap = Gap(cause) if cause or offset == firsts[key] > 0 else None
+        starts[key] = offset, gap
     return [
         Delivery(key, Position(logs.origin(key.stream), offset), gap=gap)
         for key, (offset, gap) in starts.items()

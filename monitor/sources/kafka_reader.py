@@ -13,7 +13,7 @@ from structlog.typing import FilteringBoundLogger
 from monitor.config.daemon import KafkaConfig
 from monitor.config.task import Stream
 from monitor.config.values import MINUTE_MS
-from monitor.core.arrival import UNKNOWN
+from monitor.core.arrival import LOOKAHEAD, UNKNOWN
 from monitor.core.events import Delivery, InputId, Layout, Position
 from monitor.core.task import Task
 from monitor.decode.decoder import Decoder
@@ -35,6 +35,7 @@ _MAX_SURVEYS_KEPT = 64
 _GLANCE_MS = 10
 _RETRY_S = 1.0
 _STUCK_S = 30.0
+_READ_HISTORY = "they are behind the task's clock; to read them, move the task's state folder away"
 
 
 class KafkaReader:
@@ -95,21 +96,25 @@ class KafkaReader:
 
     def _plan(self, logs: Logs) -> None:
         config = self._task.config
-        if self._task.clock_ms == UNKNOWN:
+        is_first_start = self._task.clock_ms == UNKNOWN
+        if is_first_start:
             needed_from_ms = self._now_ms() - config.reach_ms - config.horizon_ms
         else:  # The overlap is within the horizon, where repeats change nothing.
             needed_from_ms = self._task.clock_ms - min(MINUTE_MS, config.horizon_ms // 2)
         expected = self._config.cluster_id
-        starts = plan_starts(logs, self._positions, self._truncated, expected, needed_from_ms)
+        starts = plan_starts(
+            logs, self._positions, self._truncated, expected, needed_from_ms, is_first_start
+        )
         for start in starts:
             if start.gap and start.gap.cause:
                 topic, partition = logs.partitions[start.input]
                 self._log.error(
-                    "records were lost before they could be read",
+                    "records will not be read",
                     topic=topic,
                     partition=partition,
                     cause=start.gap.cause,
                     records=start.gap.records or "unknown",
+                    **({"remedy": _READ_HISTORY} if start.gap.cause == "topic_added" else {}),
                     resuming_at=start.position.offset,
                 )
         layouts = [Layout(stream, topic.partitions) for stream, topic in logs.topics.items()]
@@ -117,7 +122,7 @@ class KafkaReader:
         self._deliver(starts, layouts)
 
     def _read(self, logs: Logs, consumer: KafkaConsumer) -> None:
-        """Returns when stopped, or when the topics have changed."""
+        """Returns when stopped, when the topics have changed, or to try a new consumer."""
         inputs = {partition: key for key, partition in logs.partitions.items()}
         consumer.assign(list(inputs))
         for partition, key in inputs.items():
@@ -147,11 +152,9 @@ class KafkaReader:
                 working_at = time.monotonic()
                 self._note_working()
             elif time.monotonic() - working_at > _STUCK_S:
-                topic, partition = logs.partitions[lagging[0]]
-                raise InputError(
-                    f"{topic} partition {partition} has records that the broker does not hand "
-                    "over; look for a transaction that was left open"
-                )
+                # Most likely a long transaction, which is no fault: the clock shows the lag.
+                self._note_working()
+                return
 
     def _note_working(self) -> None:
         if self.problem:
@@ -184,7 +187,7 @@ class KafkaReader:
 
     def _throttle(self, logs: Logs, consumer: KafkaConsumer) -> set[InputId]:
         """Pauses the partitions that have run too far ahead of the clock, and returns them."""
-        share = max(1000, _HELD_EVENTS // len(logs.partitions))
+        share = max(2 * LOOKAHEAD, _HELD_EVENTS // len(logs.partitions))
         ahead = {k for k in logs.partitions if self._delivered[k] - self._task.released(k) > share}
         wanted, paused = {logs.partitions[key] for key in ahead}, consumer.paused()
         consumer.pause(*(wanted - paused))

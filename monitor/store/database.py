@@ -37,6 +37,7 @@ def _checksum(name: str, value: bytes) -> int:
 class Database:
     def __init__(self, path: Path) -> None:
         self._name = path.name
+        path.open("r+b").close()  # So that a want of permission is not taken for damage.
         self._connection = sqlite3.connect(path)
 
     def load(self) -> dict[str, bytes]:
@@ -51,16 +52,16 @@ class Database:
             if version != STATE_FORMAT or execute("PRAGMA integrity_check").fetchone() != ("ok",):
                 raise DamagedStateError(f"{self._name} is empty or corrupt")
             rows = execute("SELECT name, value, checksum FROM items").fetchall()
+            execute("PRAGMA journal_mode = WAL")
+            self._connection.executescript("PRAGMA synchronous = FULL; BEGIN IMMEDIATE; COMMIT")
         except (sqlite3.DatabaseError, UnicodeError) as error:
             if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_IOERR", "SQLITE_FULL")):
                 raise
-            raise DamagedStateError(f"{self._name} cannot be read: {error}") from None
+            raise DamagedStateError(f"{self._name} cannot be used: {error}") from None
         for name, value, checksum in rows:
             is_typed = isinstance(name, str) and isinstance(value, bytes)
             if not is_typed or _checksum(name, value) != checksum:
                 raise DamagedStateError(f"{self._name} fails a checksum")
-        execute("PRAGMA journal_mode = WAL")
-        execute("PRAGMA synchronous = FULL")
         return {name: value for name, value, _ in rows}
 
     def change(self, written: Mapping[str, bytes], removed: Iterable[str]) -> None:

@@ -2,19 +2,20 @@
 
 import contextlib
 import fcntl
+import json
 import os
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel
 
 from monitor.config.task import TaskConfig
-from monitor.core.jit import Array
+from monitor.core.arrays import ArrayKey, Arrays
 from monitor.core.join import RowChanges
 from monitor.core.ledger import Ledger
-from monitor.core.task import ArrayKey, Checkpoint, Task
+from monitor.core.task import Checkpoint, Task
 from monitor.errors import UserError
 from monitor.store.damage import DamagedStateError, NewerStateError
 from monitor.store.database import STATE_FORMAT, Database, create_database
@@ -155,7 +156,7 @@ class TaskFolder:
         self._journal.delete_unlisted()
         return task
 
-    def _remember(self, arrays: Mapping[ArrayKey, Array]) -> None:
+    def _remember(self, arrays: Arrays) -> None:
         self._saved = arrays
         self._arrays_bytes = sum(array.nbytes for array in arrays.values())
 
@@ -165,9 +166,9 @@ def _without_truncating(path: str, flags: int) -> int:
 
 
 def _name_of(key: ArrayKey) -> str:
-    return "/".join(map(str, key))
+    return json.dumps(key)
 
 
 def _key_of(name: str) -> ArrayKey:
-    kind, owner, number = name.split("/")
-    return kind, owner, int(number)
+    kind, owner, number = json.loads(name)
+    return kind, owner, number

@@ -3,6 +3,7 @@
 import time
 
 from monitor.config.daemon import Config
+from monitor.notify.courier import Courier
 from monitor.watch import Status, Watch
 
 WEDGED_AFTER_S = 45.0
@@ -15,6 +16,7 @@ class Board:
         self.config = config
         self.address = config.web.listen  # With the real port, once bound.
         self.watches: dict[str, Watch] = {}
+        self.couriers: list[Courier] = []
         self.turned_at: float | None = None  # None while state is being opened.
         self.reload_failed = False
 

@@ -36,13 +36,29 @@ FAMILIES = {
     ),
     **_matrix_families("segment_", _SEGMENT),
     "segment_window_coverage": Family(
-        (*_TASK, "window", "segment"), "The share of the window for which the segment was recorded."
+        (*_TASK, "window", "segment"),
+        "The window's coverage, times the share of its pairs that have the segment recorded.",
     ),
     "segment_values_full": Family(
         (*_TASK, "segment"),
         "1 if the segment is at its limit, so that new values count as (other).",
     ),
-    "alert_firing": Family((*_MATRIX, "alert", "metric", "class"), "1 while the alert fires."),
+    "alert_firing": Family(
+        (*_TASK, "alert", "metric", "window", "model", "version", "class", "segment", "value"),
+        "1 while the alert fires.",
+    ),
+    "baseline": Family(
+        (*_TASK, "alert", "metric", "model", "version", "class"),
+        "What a drop alert compares with; NaN while it is being learned.",
+    ),
+    "notifications_total": Family(
+        ("receiver", "outcome"),
+        "Attempts since the config was loaded: delivered, failed or dropped.",
+    ),
+    "notifications_pending": Family((*_TASK, "receiver"), "Notifications not yet delivered."),
+    "notifications_overflowed_total": Family(
+        (*_TASK, "receiver"), "Notifications given up on because too many were waiting."
+    ),
     "events_total": Family((*_STREAM, "outcome"), "Events read, by what became of each."),
     "invalid_events_total": Family((*_STREAM, "cause"), "Invalid events, by cause."),
     "joined_total": Family(_STREAM, "Accepted events that met their other half."),
@@ -53,14 +69,12 @@ FAMILIES = {
         _STREAM, "Events since the daemon started whose arrival is not their record's timestamp."
     ),
     "gaps_total": Family((*_STREAM, "cause"), "Times that a partition lost unread records."),
-    "missed_records_total": Family(
-        _STREAM, "Offsets that retention deleted before they were read."
-    ),
+    "missed_records_total": Family(_STREAM, "Offsets that are known to have gone unread."),
     "consumer_lag_records": Family(
         (*_STREAM, "topic", "partition"), "Offsets on the broker that are not yet in the counts."
     ),
     "clock_timestamp_seconds": Family(_TASK, "The time up to which all input has been counted."),
-    "stale": Family(_TASK, "1 if the clock is over a minute behind, or the state is not yet open."),
+    "stale": Family(_TASK, "1 if the clock is too far behind, or the state is not yet open."),
     "input_up": Family(_TASK, "1 if the task's topics can be read."),
     "storage_up": Family(_TASK, "1 if the state can be saved."),
     "wall_clock_skew_seconds": Family(

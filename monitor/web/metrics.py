@@ -11,11 +11,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from monitor import __version__
+from monitor.config.alerts import DropRule, FeedRule
 from monitor.config.task import STREAMS
+from monitor.core.alerts.notice import AlertId, alert_id
 from monitor.core.catalog import is_full
 from monitor.core.counts import KEYS, TOTALS, group_key, split_cell, split_group
 from monitor.core.events import Cause, GapCause
-from monitor.core.floors import alert_id
 from monitor.core.jit import Array
 from monitor.core.scores import METRICS
 from monitor.core.task import Snapshot
@@ -50,42 +51,55 @@ class BoardCollector(Collector):
     def _samples(self) -> Iterator[Sample]:
         yield "build_info", (__version__, platform.python_version()), 1
         yield "config_last_reload_successful", (), not self._board.reload_failed
+        for courier in self._board.couriers:
+            for outcome, count in courier.outcomes.items():
+                yield "notifications_total", (courier.receiver.name, outcome), count
         statuses = self._board.statuses()
         for task in self._board.config.tasks.keys() - statuses.keys():
             yield "stale", (task,), 1
         for task, status in statuses.items():
-            parts = (_scores(status.snapshot), _accounts(status.snapshot), _health(status))
+            snapshot = status.snapshot
+            parts = (_scores(snapshot), _alerts(snapshot), _accounts(snapshot), _health(status))
             for name, labels, value in itertools.chain(*parts):
                 yield name, (task, *labels), value
 
 
 def _scores(snapshot: Snapshot) -> Iterator[Sample]:
-    config, segments = snapshot.config, snapshot.ledger.names.segments
-    paths = {segment.slot: path for path, segment in segments.items()}
+    config, names = snapshot.config, snapshot.ledger.names
     for name, view in snapshot.windows.items():
         yield "window_coverage", (name,), view.coverage
-        for path, coverage in view.segment_coverage.items():
-            yield "segment_window_coverage", (name, path), coverage
+        for path, field in names.segments.items():
+            yield "segment_window_coverage", (name, path), view.segment_coverage(field.slot)
         whole = {group_key(code): (*series, name) for code, series in view.series.items()}
         yield from _matrices("", view, whole, config.scored_classes)
         parts = {}
         for group in view.segment_groups.tolist():
             code, slot, value = split_group(group)
-            parts[group] = (
-                *view.series[code],
-                name,
-                paths[slot],
-                segments[paths[slot]].values[value],
-            )
+            parts[group] = (*view.series[code], name, *names.segment_of(slot, value))
         yield from _matrices("segment_", view, parts, config.scored_classes)
-    for path, segment in segments.items():
-        yield "segment_values_full", (path,), is_full(segment, config.limits)
-    firing = dict(snapshot.ledger.firing)
+    for path, field in names.segments.items():
+        yield "segment_values_full", (path,), is_full(field, config.limits)
+
+
+def _alerts(snapshot: Snapshot) -> Iterator[Sample]:
+    """An alert for a segment shows only while it fires."""
+    config, outbox = snapshot.config, snapshot.ledger.alerts.outbox
+    shown = next(iter(snapshot.windows.values())).series.values()
+    keys = dict.fromkeys(snapshot.mail.firing, True)
     for rule in config.alerts:
-        covered = (s for s in snapshot.windows[rule.window].series.values() if rule.covers(s.model))
+        if isinstance(rule, FeedRule):
+            keys.setdefault(AlertId(rule.title), False)
+            continue
+        covered = (series for series in shown if rule.covers(series.model))
         for series, class_name in itertools.product(covered, config.watched_classes(rule)):
-            labels = (*series, rule.window, rule.title, rule.metric, class_name)
-            yield "alert_firing", labels, alert_id(rule, series, class_name) in firing
+            keys.setdefault(key := alert_id(rule, series, class_name), False)
+            if isinstance(rule, DropRule):
+                baseline = rule.baseline or snapshot.baselines.get(key, math.nan)
+                yield "baseline", (rule.title, rule.metric, *series, class_name), baseline
+    yield from (("alert_firing", key, is_firing) for key, is_firing in keys.items())
+    for receiver, taken in outbox.taken.items():
+        yield "notifications_pending", (receiver,), outbox.last - taken
+        yield "notifications_overflowed_total", (receiver,), outbox.overflowed[receiver]
 
 
 def _matrices(

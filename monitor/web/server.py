@@ -5,6 +5,7 @@ import contextlib
 import os
 import threading
 from collections.abc import Iterator
+from functools import partial
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -13,9 +14,12 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from structlog.typing import FilteringBoundLogger
 
 from monitor.errors import UserError
+from monitor.notify.messages import details
+from monitor.web.baselines import reset_baselines
 from monitor.web.board import Board
 from monitor.web.ingest import Ingest
 from monitor.web.metrics import BoardCollector
+from monitor.web.writes import RefusalError
 
 # Longer than the 60 seconds for which load balancers commonly keep an idle connection.
 IDLE_CONNECTION_S = 75.0
@@ -26,14 +30,23 @@ _TOO_MANY_CONNECTIONS = (
     b'{"error": "too many connections are open"}'
 )
 
-_INDEX = """recallwatch
-
-GET  /metrics
+_ROUTES = """GET  /metrics
 GET  /-/healthy
 GET  /-/ready
 POST /api/v1/tasks/TASK/predictions
 POST /api/v1/tasks/TASK/labels
+POST /api/v1/tasks/TASK/baselines/reset
 """
+
+
+def _status_text(board: Board) -> str:
+    paragraphs = [f"{task}: {problem}" for task, problem in board.problems().items()]
+    firing = [
+        f"FIRING {task}: {notice.summary}\n{details(notice)}"
+        for task, watch in board.watches.items()
+        for notice in watch.snapshot.mail.firing.values()
+    ]
+    return "\n\n".join(["recallwatch", *paragraphs, *(firing or ["No alert is firing."]), _ROUTES])
 
 
 class _Gate(asyncio.Protocol):
@@ -59,7 +72,7 @@ def _build_app(board: Board, log: FilteringBoundLogger) -> web.Application:
     ProcessCollector(registry=registry)
 
     async def index(_: web.Request) -> web.Response:
-        return web.Response(text=_INDEX)
+        return web.Response(text=_status_text(board), headers={"X-Content-Type-Options": "nosniff"})
 
     async def metrics(_: web.Request) -> web.Response:
         body = await asyncio.to_thread(generate_latest, registry)
@@ -75,21 +88,24 @@ def _build_app(board: Board, log: FilteringBoundLogger) -> web.Application:
         return web.Response(status=503 if reasons else 200, text=reasons or "ready\n")
 
     @web.middleware
-    async def log_faults(request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def answer_faults(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             return await handler(request)
+        except RefusalError as refusal:
+            return refusal.response
         except (web.HTTPException, ConnectionError):
             raise
         except Exception:
             log.exception("request failed", path=request.path)
             raise
 
-    app = web.Application(middlewares=[log_faults])
+    app = web.Application(middlewares=[answer_faults])
     app.router.add_get("/", index)
     app.router.add_get("/metrics", metrics)
     app.router.add_get("/-/healthy", healthy)
     app.router.add_get("/-/ready", ready)
     app.router.add_post("/api/v1/tasks/{task}/{stream:predictions|labels}", Ingest(board).handle)
+    app.router.add_post("/api/v1/tasks/{task}/baselines/reset", partial(reset_baselines, board))
     return app
 
 
@@ -100,6 +116,7 @@ def serve(board: Board, log: FilteringBoundLogger) -> Iterator[None]:
     runner = web.AppRunner(
         _build_app(board, log),
         access_log=None,
+        auto_decompress=False,  # It takes a gzip stream that was cut off for a whole one.
         shutdown_timeout=1,
         keepalive_timeout=IDLE_CONNECTION_S,
     )

@@ -67,10 +67,25 @@ TASK_MISTAKES = {
         "labels.fields.id: must list as many fields as the predictions' id"
     ),
     "labels: my-topic": "labels: must hold keys and values, each written as key: value",
+    "alerts: [{metric: f1}]": "alerts[0].below: is required; add it",
+    "alerts: [{metric: recall, bellow: 0.8}]": "alerts[0].bellow: unknown key; did you mean below?",
+    "alerts: [{metric: recall, segments: true}]": (
+        "alerts[0].segments: needs the task's segments; list some"
+    ),
+    "alerts: [{feed: labels_stalled, labels: {task: x}}]": (
+        "alerts[0].labels.task: is set by recallwatch; use another name"
+    ),
     "segments: [a, b, c, d, e]": "segments: takes at most 4",
 }
 FILE_MISTAKES = {
     "": "tasks: is required; add it",
+    "tasks: !!int a": (
+        "line 1: could not determine a constructor for the tag; "
+        "quote a value that starts with * or !"
+    ),
+    "tasks: {a: }\nnotify: {slack: {url: s3cret}}": (
+        "notify.slack.url: is not a URL; write it like https://HOST/PATH"
+    ),
     "- a": "must hold keys and values, each written as key: value",
     "tasks:\n  a:\n  a:": "line 3: a is set twice; keep one",
     "tasks: {../up: }": 'tasks.../up: is not a task name; use letters, digits, ".", "_" and "-"',

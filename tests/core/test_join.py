@@ -100,3 +100,25 @@ def test_many_ids_grow_the_table_and_expiry_frees_it_for_reuse():
     assert engine.wait(400).snapshot.ids_held == 0
     assert engine.score(matrix).matrix("5m") == matrix
     assert engine.snapshot.memory_bytes <= memory_bytes * 1.1
+
+
+def test_a_deletion_with_no_time_takes_the_label_that_it_finds_and_no_other():
+    engine = Engine().predict(1, 1).label(1, 1, time="2020-01-01").label(1, None, deleted=True)
+    assert engine.label(1, 1, time="2020-01-01").matrix() == {}
+    assert engine.label(1, 0, time="2020-01-02").matrix() == {FALSE_ALARM: 1}
+    assert engine.label(1, 1, time="2099-01-01").label(1, None, deleted=True).matrix() == {}
+
+
+def test_a_repeated_label_joins_a_prediction_that_the_original_was_too_old_for():
+    engine = Engine(horizon="10s").label(1, 1).wait(8).predict(1, 1, model="a")
+    assert engine.wait(4).predict(1, 1, model="b").matrix() == {HIT: 1}
+    assert engine.label(1, 1).matrix() == {HIT: 2}
+
+
+def test_a_late_prediction_is_not_shown_as_mature_before_its_default_is_in():
+    window = {"name": "mature", "span": "5m", "clock": "prediction", "delay": "10m"}
+    engine = Engine(windows=[window], **SILENCE).wait(3600)
+    made_ms = engine.now_ms - 240_000
+    engine.predict(1, 1, time=made_ms).predict(2, 1, time=made_ms).label(1, 1)
+    seen = [engine.wait(60).matrix("mature") for _ in range(20)]
+    assert [m for m in seen if m] == [{HIT: 1, FALSE_ALARM: 1}] * 5

@@ -52,6 +52,12 @@ def test_stray_timestamps_leave_the_other_records_as_they_are(stray, places, fet
     assert all(found[n] == true[n] for n in range(100) if n not in places)
 
 
+def test_a_producers_whole_batch_of_strays_is_outvoted():
+    true = [at(n) for n in range(4000)]
+    found = arrivals([time + 7200_000 * (1000 <= n < 2000) for n, time in enumerate(true)], 300)
+    assert found[:1000] + found[2000:] == true[:1000] + true[2000:]
+
+
 def test_a_real_pause_is_believed():
     true = [at(n + HOUR * (n > 100)) for n in range(200)]
     assert arrivals(true, 10) == true
@@ -59,13 +65,13 @@ def test_a_real_pause_is_believed():
 
 def test_the_clock_is_the_least_progress_and_holds_back_what_is_ahead():
     merge = new_merge()
-    deliver(merge, LABELS, [at(n) for n in range(200)])
+    deliver(merge, LABELS, [at(n) for n in range(7000)])
     assert (len(merge.release().in_order()), merge.clock_ms) == (0, 0)
-    deliver(merge, PREDICTIONS, [at(n) for n in range(100)])
-    assert (len(merge.release().in_order()), merge.clock_ms) == (200, at(99))
-    assert merge.positions[LABELS].offset == 100
+    deliver(merge, PREDICTIONS, [at(n) for n in range(3000)])
+    assert (len(merge.release().in_order()), merge.clock_ms) == (6000, at(2999))
+    assert merge.positions[LABELS].offset == 3000
     deliver(merge, PREDICTIONS, [], caught_up_ms=NOW_MS)
-    assert (len(merge.release().in_order()), merge.clock_ms) == (100, at(199))
+    assert (len(merge.release().in_order()), merge.clock_ms) == (4000, at(6999))
     deliver(merge, LABELS, [], caught_up_ms=NOW_MS)
     merge.release()
     assert merge.clock_ms == NOW_MS

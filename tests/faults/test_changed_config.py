@@ -38,7 +38,7 @@ def test_a_segment_that_takes_anothers_place_inherits_nothing(engine):
     engine.predict("new", 1, device="phone").label("new", 1).label("waiting", 1).label("0-0", 0)
     assert engine.matrix(segment="phone") == HIT
     assert sum(engine.matrix().values()) == 102
-    assert engine.snapshot.windows["1h"].segment_coverage == {"device": 0.25}
+    assert engine.snapshot.windows["1h"].segment_coverage(slot=1) == 1 / 102
     assert coverage(engine) == {"1h": 1}
 
 
@@ -114,3 +114,13 @@ def test_sighup_reloads_and_a_bad_file_changes_nothing(new_daemon):
     assert daemon.post("churn", "labels", {"id": 1, "label": 1})[0] == 200
     assert daemon.scrape().matrix() == HIT
     assert daemon.scrape().value("config_last_reload_successful") == 1
+
+
+def test_a_reload_that_can_reopen_neither_config_exits_with_the_reason(new_daemon):
+    daemon = new_daemon({"fraud": {}}).start()
+    daemon.post("fraud", "labels", {"id": 1, "label": 1})
+    (daemon.state_dir / "fraud" / "00000001.rows").unlink()
+    daemon.config["tasks"]["fraud"]["horizon"] = "1d"
+    daemon.write_config()
+    assert daemon.stop(signal.SIGHUP) == 1
+    assert "the state is damaged" in daemon.log_path.read_text().splitlines()[-1]

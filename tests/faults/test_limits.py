@@ -148,3 +148,10 @@ def test_state_that_outgrows_memory_loses_nothing_and_goes_on_from_disk(new_daem
     daemon.post("fraud", "labels", {"id": 0, "label": 1})
     scrape = daemon.scrape()
     assert (scrape.value("ids_held"), scrape.matrix()) == (6_000_000, HIT)
+
+
+def test_segment_values_that_have_gone_make_room():
+    engine = Engine(windows=["5m"], horizon="10m", segments=["shop"], limits={"segment_values": 2})
+    engine.score(HIT, shop="junk").wait(500).predict("held", 1, shop="old").wait(200)
+    engine.score(HIT, shop="new").score(HIT, shop="one too many").label("held", 1)
+    assert [engine.matrix("5m", shop) for shop in ("old", "new", "(other)")] == [HIT] * 3

@@ -51,13 +51,14 @@ BUGS = {
 def test_the_simulation_catches_a_planted_bug(bug, tmp_path, note):
     for package in ("monitor", "tests"):
         shutil.copytree(ROOT / package, tmp_path / package)
+    command = [sys.executable, "-m", "tests.support.simulation", "0"]
+    assert subprocess.run([*command, "0"], cwd=tmp_path).returncode == 0
     name, *replacements = BUGS[bug]
     path = tmp_path / "monitor" / name
     for old, new in replacements:
         assert path.read_text().count(old) == 1
         path.write_text(path.read_text().replace(old, new))
-    command = [sys.executable, "-m", "tests.support.simulation", "0", "39"]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    result = subprocess.run([*command, "39"], cwd=tmp_path, capture_output=True, text=True)
     *_, error, seed = result.stderr.splitlines()
     assert error.startswith("AssertionError") or "the state is damaged" in error, result.stderr
     note(f"by {seed}")

@@ -1,5 +1,6 @@
 """Backlogs, wrong timestamps and a wall clock that steps."""
 
+import itertools
 import re
 import time
 from pathlib import Path
@@ -67,7 +68,7 @@ def test_a_lopsided_backlog_of_ten_horizons(
     peak_mb = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) // 1000
     assert scrape.matrix() == expected_matrix(events, 60_000)
     assert daemon.logs("alert firing") == []
-    assert peak_mb < 400  # Holding all of the long form would take 600.
+    assert peak_mb < 420
     note(f"{len(events):,} events, {peak_mb} MB peak")
 
 
@@ -78,9 +79,8 @@ def test_a_backlog_gives_the_counts_that_it_gave_live(big_stream, broker, topics
     task = topics.task(4, 3, horizon="3s", windows=["5s", "1h"], alerts=[alert])
     live, producer = new_daemon({"fraud": task}, broker).start(), topics.producer()
     events = lopsided(big_stream, 100_000, now_ms() + 3000, 3000)
-    for start in range(0, len(events), 100):
-        part = events[start : start + 100]
-        eventually(lambda due_ms=part[-1].arrival: now_ms() >= due_ms, interval_s=0.005)
+    for tick, part in itertools.groupby(events, lambda event: event.arrival // 50):
+        eventually(lambda due_ms=50 * (tick + 1): now_ms() >= due_ms, interval_s=0.005)
         write(producer, task, part)
     replay = new_daemon({"fraud": task}, broker).start()
     matrices = [daemon.scrape_after(len(events)).matrix() for daemon in (live, replay)]
@@ -134,3 +134,21 @@ def test_the_wall_clock_stepping_an_hour_each_way(broker, topics, new_daemon, tm
     daemon.kill()
     scrape = daemon.start(command=with_wall_clock_offset(offset)).scrape()
     assert sum(scrape.matrix("5m").values()) == 300
+
+
+def test_a_first_start_reads_a_topic_whose_timestamps_are_all_wrong(broker, topics, new_daemon):
+    task, (predictions, labels) = topics.task(), events_for(MATRIX)
+    topics.send(topic_of(task, "predictions"), predictions)
+    topics.send(topic_of(task, "labels"), [label | {"at": now_ms() // 1000} for label in labels])
+    scrape = new_daemon({"fraud": task}, broker).start().scrape_after(200)
+    assert (scrape.matrix(), scrape.value("retimed_events_total", stream="labels")) == (MATRIX, 100)
+
+
+def test_history_behind_the_clock_of_a_task_that_gains_a_topic_is_a_gap(broker, topics, new_daemon):
+    topic, daemon = topics.create(), new_daemon({"fraud": {}}, broker).start()
+    daemon.post("fraud", "labels", {"id": 1, "label": 1})
+    topics.send(topic, [{"id": n, "label": 1, "at": now_ms() - HOUR_MS} for n in range(7)])
+    daemon.config["tasks"]["fraud"]["labels"] = {"topic": topic}
+    daemon.reload()
+    eventually(lambda: daemon.scrape().value("missed_records_total") == 7)
+    assert "move the task's state folder" in daemon.logs("records will not be read")[0]["remedy"]

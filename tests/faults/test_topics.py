@@ -121,7 +121,7 @@ def test_retention_passing_the_saved_offset_is_counted_once(broker, topics, new_
     assert scrape.value("missed_records_total", stream="labels") == 100
     watched_s = scrape.value("window_coverage", window="1h") * 3600
     assert watched_s <= scrape.value("clock_timestamp_seconds") - resumed_at + 0.01
-    (entry,) = daemon.logs("records were lost before they could be read")
+    (entry,) = daemon.logs("records will not be read")
     assert (entry["topic"], entry["partition"], entry["records"]) == (labels_topic, 0, 100)
 
 
@@ -140,9 +140,7 @@ def test_a_recreated_topic_is_read_from_its_start(while_running, broker, topics,
         daemon.start()
     eventually(lambda: daemon.scrape().matrix() == times(4))
     assert daemon.scrape().value("gaps_total", stream="labels", cause="topic_replaced") == 2
-    assert (
-        daemon.logs("records were lost before they could be read")[0]["cause"] == "topic_replaced"
-    )
+    assert daemon.logs("records will not be read")[0]["cause"] == "topic_replaced"
 
 
 def test_a_misspelt_topic_is_named_and_never_created(broker, topics, new_daemon):

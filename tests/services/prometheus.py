@@ -23,6 +23,12 @@ def debian_program(package, name):
         fetch([*apt, "download", package], purpose, cwd=work)
         archive = max(work.glob(f"{package}_*.deb"))
         fetch(["dpkg-deb", "--extract", archive, work / package], purpose)
+        # Debian's Alertmanager will not start without its templates, which it looks for under
+        # /usr. A relative path of the same length finds them in the unpacked folder instead.
+        program = work / package / "usr" / "bin" / "prometheus-alertmanager"
+        if program.exists():
+            absolute, relative = b"/usr/share/prometheus/alert", b"usr//share/prometheus/alert"
+            program.write_bytes(program.read_bytes().replace(absolute, relative))
         (work / package).rename(folder)
     return str(folder / "usr" / "bin" / name)
 

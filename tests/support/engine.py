@@ -48,7 +48,8 @@ class Engine:
         self.config, self.now_ms = TaskConfig.model_validate(settings), now_ms
         self.folder = TaskFolder(folder, self.config) if folder else None
         self.task = self.folder.task if folder else Task(self.config, Checkpoint())
-        self.transitions = []
+        self.transitions, self.notices = [], []
+        self.lag_ms = 0  # How far the time of day is ahead, as on a backlog.
         for stream in STREAMS:
             self.task.declare(Layout(stream, frozenset([PUSHED])), self.now_ms)
         self.wait(0)
@@ -62,8 +63,9 @@ class Engine:
         for stream in STREAMS:
             self.task.push(stream, None, self.now_ms)
         self.task.advance()
-        self.snapshot = self.task.snapshot(judged_at_ms=self.now_ms)
-        self.transitions += [transition.change for transition in self.snapshot.transitions]
+        self.snapshot = self.task.snapshot(judged_at_ms=self.now_ms + self.lag_ms)
+        self.transitions += [notice.reason or "firing" for notice in self.snapshot.new_notices]
+        self.notices += self.snapshot.new_notices
         if self.folder:
             self.folder.commit(self.task.checkpoint(self.snapshot))
         return self
@@ -102,4 +104,4 @@ class Engine:
 
     @property
     def is_firing(self):
-        return bool(self.snapshot.ledger.firing)
+        return bool(self.snapshot.mail.firing)

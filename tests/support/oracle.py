@@ -1,5 +1,6 @@
 """The documented rules, done the slow and obvious way. It imports nothing from the product."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -40,9 +41,11 @@ class Subject:
 
 
 class Oracle:
-    def __init__(self, events, clock, horizon, default=None, default_after=None):
+    def __init__(
+        self, events, clock, horizon, default=None, default_after=None, max_lateness=math.inf
+    ):
         """`events` are in order of arrival."""
-        self.clock, self.horizon = clock, horizon
+        self.clock, self.horizon, self.max_lateness = clock, horizon, max_lateness
         self.default, self.default_after = default, default_after
         self.outcomes, self.pairs, self.subjects = Counter(), [], {}
         for event in events:
@@ -106,7 +109,7 @@ class Oracle:
             del self.subjects[name]
 
     def _take_prediction(self, subject, event, time):
-        cohort = min(time, event.arrival) // 1000 * 1000
+        cohort = max(min(time, event.arrival), event.arrival - self.max_lateness)
         known = subject.predictions.get(event.model)
         if known is None:
             new = subject.predictions[event.model] = Prediction(event, time, cohort, event.arrival)
@@ -128,10 +131,15 @@ class Oracle:
 
     def _take_label(self, subject, event, time):
         previous = subject.label
+        if event.value is DELETED and event.time is None:
+            time = 0 if previous is None else subject.label_time
+            time += previous not in (None, DELETED) and time < event.arrival
         if previous is not None and time < subject.label_time:
             return "duplicate"
         subject.label, subject.label_time = event.value, time
         if event.value == previous:
+            for prediction in subject.predictions.values() if previous is not DELETED else ():
+                self._count(prediction, previous, event.arrival)
             return "duplicate"
         is_alone = not subject.predictions
         if is_alone and (previous is None or event.value is not DELETED):

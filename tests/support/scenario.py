@@ -1,6 +1,7 @@
 """A seeded task and its traffic: few ids and a short horizon, so that every rule gets hit."""
 
 import json
+import math
 import random
 from datetime import UTC, datetime
 
@@ -28,6 +29,8 @@ class Scenario:
         self.default = rng.choice([None, None, self.classes[0]])
         self.default_after_ms = rng.choice([2000, self.horizon_ms])
         self.pushed_stream = rng.choice([None, None, "predictions", "labels"])
+        spare_ms = WINDOWS["mature"][2] - self.default_after_ms
+        self.max_lateness_ms = spare_ms if self.default and spare_ms >= 0 else math.inf
         self.events = list(self._events(rng.choice([60, 400])))
 
     def settings(self):

@@ -156,6 +156,7 @@ class Simulation:
             scenario.horizon_ms,
             scenario.default,
             scenario.default_after_ms,
+            scenario.max_lateness_ms,
         )
         outcomes = {(s, o): n for s in STREAMS for o, n in snapshot.ledger.outcomes[s].items() if n}
         assert outcomes == +oracle.outcomes

@@ -44,6 +44,16 @@ def test_a_body_may_be_gzipped(daemon):
     assert daemon.post("fraud", "predictions", LINES[0].encode(), **encoding)[0] == 400
 
 
+def test_a_gzip_body_that_was_cut_off_is_refused_whole(daemon):
+    body = gzip.compress("\n".join(LINES * 5000).encode())[:-100]
+    assert daemon.post("fraud", "predictions", body, **{"Content-Encoding": "gzip"})[0] == 400
+
+
+def test_one_malformed_element_costs_an_array_nothing(daemon):
+    body = f'[{LINES[0]}, {{"id": "raw\ttab"}}, {LINES[1]}]'.encode()
+    assert daemon.post("fraud", "predictions", body)[1]["accepted"] == 2
+
+
 def test_rejected_events_are_listed_and_the_rest_are_kept(daemon):
     status, reply = daemon.post(
         "fraud", "labels", [{"id": 1, "label": "maybe"}, {"id": 2, "label": 0}]

@@ -3,7 +3,7 @@ import random
 import pytest
 from scipy.stats import binom
 
-from monitor.core.floors import chance_of_at_most
+from monitor.core.alerts.floors import chance_of_at_most
 from tests.support.engine import Engine
 from tests.support.examples import binary_matrix
 
@@ -43,7 +43,7 @@ def test_each_ratio_can_have_a_floor(metric, value):
 
 def test_each_class_of_a_multiclass_task_is_judged():
     engine = watching(classes=["a", "b", "c"]).score({("a", "a"): 50, ("b", "a"): 50})
-    assert [key.class_name for key, _ in engine.snapshot.ledger.firing] == ["b"]
+    assert [key.class_name for key in engine.snapshot.mail.firing] == ["b"]
 
 
 def test_silence_never_resolves_it_and_nor_does_a_trickle():

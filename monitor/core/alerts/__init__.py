@@ -1,0 +1,1 @@
+"""Decides when to page, and what to say."""

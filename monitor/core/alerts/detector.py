@@ -1,0 +1,271 @@
+"""Watches one ratio of one model for a drop from its baseline."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.config.values import MINUTE_MS
+from monitor.core.alerts.bins import BIN, CAPACITY, HEAD, NO_DROP, add_trials
+from monitor.core.alerts.delays import count_older, lag_of, mean_lag_of_misses, time_to_settle
+from monitor.core.alerts.search import (
+    MIN_BASELINE_TRIALS,
+    baseline_before,
+    recovery_start,
+    worst_stretch,
+)
+from monitor.core.alerts.wander import LEVEL, LEVELS, extra_variances, forget_recent, study
+from monitor.core.jit import Array
+
+# Stored as it is, less its unused bins: a change here needs a new state format.
+_STATE = np.dtype(
+    [
+        ("head", HEAD, 1),
+        ("suspected_ms", "<i8"),  # Since when a drop has shown but not yet fired, or 0.
+        ("dropped_rate", "<f8"),
+        ("mild_episodes", "<i8"),
+        ("stretch", "<f8,<i8,<i8,<i8,<i8"),
+        ("levels", LEVEL, LEVELS),
+        ("bins", BIN, CAPACITY),
+    ]
+)
+_SHORTEST_WAIT_MS, _LONGEST_WAIT_MS = 1000, 10 * MINUTE_MS
+_FEWEST_TO_STUDY = 10  # Of each outcome. With fewer, their delays are unknown.
+_BETTER_Z = 3.0
+_MILD_ODDS_RATIO = 2.0
+
+
+class Stretch(NamedTuple):
+    baseline: float
+    hits: int
+    trials: int
+    began_ms: int  # By prediction time.
+    first_predicted_ms: int  # By arrival.
+
+
+def _count(bins: Array) -> tuple[float, float]:
+    return float(bins["hits"]["count"].sum()), float(bins["misses"]["count"].sum())
+
+
+def _rate(hits: float, misses: float) -> float:
+    """Never quite 0 or 1, which no number of trials can show."""
+    return (hits + 0.5) / (hits + misses + 1)
+
+
+class Detector:
+    def __init__(
+        self, given: float | None = None, looks: int = 1, saved: Array | None = None
+    ) -> None:
+        """`given` is a baseline from the config. `looks` is how many detectors share a trial."""
+        self._given, self._looks = math.nan if given is None else given, looks
+        self._memory = np.zeros(1, _STATE)
+        self._state = self._memory[0]
+        self._heads, self._levels, self._room = (self._state[k] for k in ("head", "levels", "bins"))
+        self._head = self._heads[0]
+        self._head["drop"] = NO_DROP
+        self._saved = saved
+        if saved is not None:
+            self._memory.view(np.uint8)[: len(saved)] = saved
+
+    @property
+    def is_firing(self) -> bool:
+        return bool(self._head["drop"] != NO_DROP)
+
+    @property
+    def is_learned(self) -> bool:
+        return math.isnan(self._given)
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._head["changed"] < CAPACITY or self._state["suspected_ms"])
+
+    @property
+    def is_at_rest(self) -> bool:
+        return not (self.has_news or self.is_firing)
+
+    @property
+    def stretch(self) -> Stretch:
+        """The drop while it fires, and afterwards the recovery."""
+        return Stretch(*self._state["stretch"].item())
+
+    @property
+    def _bins(self) -> Array:
+        return np.asarray(self._room[: self._head["size"]])
+
+    def save(self) -> Array:
+        """The same array for as long as nothing changes."""
+        if self._saved is None:
+            unused = (CAPACITY - self._head["size"]) * BIN.itemsize
+            self._saved = self._memory.view(np.uint8)[: _STATE.itemsize - unused].copy()
+        return self._saved
+
+    def add(self, trials: Array) -> None:
+        """`trials` are TRIAL records, best in order of cohort."""
+        add_trials(self._heads, self._room, trials)
+        self._saved = None
+
+    def baseline(self, clock_ms: int) -> float:
+        """NaN while it is being learned."""
+        hits, misses = baseline_before(self._bins, self._normal_bins(clock_ms), self._given)
+        return hits / (hits + misses) if hits + misses >= MIN_BASELINE_TRIALS else math.nan
+
+    def inherit(self, predecessor: "Detector", clock_ms: int) -> None:
+        """Starts a new version off with the baseline, wander and delays of the one before."""
+        normal = predecessor._bins[: predecessor._normal_bins(clock_ms)]
+        if (trials := sum(_count(normal))) < MIN_BASELINE_TRIALS:
+            return
+        kept = sum(baseline_before(normal, len(normal), math.nan))
+        newer = np.cumsum((normal["hits"]["count"] + normal["misses"]["count"])[::-1])[::-1]
+        recent = normal[newer <= min(kept, trials)]
+        for outcome in ("hits", "misses"):
+            for name in recent.dtype[outcome].names or ():
+                self._room[0][outcome][name] = recent[outcome][name].sum()
+        for name in ("samples", "squares", "sizes"):
+            self._levels[name] = predecessor._levels[name]
+        self._head["size"] = self._head["inherited"] = self._head["studied"] = 1
+        self._head["born_ms"] = predecessor._head["born_ms"]
+
+    def judge(self, clock_ms: int) -> None:
+        """Fires or resolves, as the evidence says."""
+        self._saved = None
+        if not self.is_firing:
+            self._learn(clock_ms)
+        changed, self._head["changed"] = int(self._head["changed"]), CAPACITY
+        variances = self._variances()
+        if not self.is_firing:
+            self._look_for_drop(
+                clock_ms, 0 if self._state["suspected_ms"] else changed + 1, variances
+            )
+        if self.is_firing:  # At once, too: a drop that is already over only leaves the baseline.
+            self._look_for_recovery(clock_ms, variances)
+
+    def recovered_in(self, successor: "Detector", since_ms: int, clock_ms: int) -> bool:
+        """Resolves if another version's predictions since `since_ms` are back at our baseline."""
+        settled = successor._bins[: successor._settled_bins(clock_ms)]
+        if self._recovery_in(settled[count_older(settled, since_ms) :], self._variances()) >= 0:
+            self._cut(int(self._head["drop"]), len(self._bins))
+        return not self.is_firing
+
+    def reset(self) -> None:
+        """Forgets the baseline. During a drop, the level since it began becomes the new one."""
+        head = self._head
+        start = head["drop"] if self.is_firing else head["size"]
+        head["opened_ms"] = (
+            self._room[start]["start_ms"] if self.is_firing else head["newest_ms"] + 1
+        )
+        self._cut(0, int(start))
+        head["inherited"] = 0
+        forget_recent(self._levels)
+        self._levels["last_hits"] = self._levels["last_misses"] = 0
+
+    def _look_for_drop(self, clock_ms: int, first_stop: int, variances: Array) -> None:
+        bins, suspected_ms = self._bins, int(self._state["suspected_ms"]) or clock_ms
+        self._state["suspected_ms"] = 0
+        margin, start, stop = self._search(bins, first_stop, variances)
+        if margin > 0 and (lag_ms := lag_of(bins[:start], False, self._age_ms(clock_ms))):
+            # Hits come later than misses here, so the newest predictions always look bad.
+            settled = bins[: count_older(bins, clock_ms - lag_ms)]
+            margin, start, stop = self._search(settled, 0, variances)
+        if margin <= 0:
+            return
+        # Misses that come in a batch may reach the newest predictions before the baseline's.
+        wait_ms = min(_LONGEST_WAIT_MS, mean_lag_of_misses(bins[start:stop]) / 10)
+        if wait_ms > _SHORTEST_WAIT_MS and clock_ms - suspected_ms < wait_ms:
+            self._state["suspected_ms"] = suspected_ms
+        else:
+            self._head["drop"] = start
+            forget_recent(self._levels)
+            self._note_drop(bins[start:stop])
+
+    def _look_for_recovery(self, clock_ms: int, variances: Array) -> None:
+        bins, drop = self._bins, int(self._head["drop"])
+        lag_ms = lag_of(bins[:drop], False, self._age_ms(clock_ms))
+        judged, starts = bins[: count_older(bins, clock_ms - lag_ms)], (drop, drop + 1)
+        margin, _, stop = worst_stretch(judged, starts, 0, self._given, variances, self._looks)
+        if margin > 0:
+            self._note_drop(bins[drop:stop])
+        settled = judged[drop : self._settled_bins(clock_ms)]
+        if (start := self._recovery_in(settled, variances)) >= 0:
+            self._learn_from_episode(bins[max(drop, self._head["studied"]) : drop + start])
+            self._cut(drop, drop + start)
+
+    def _learn_from_episode(self, bins: Array) -> None:
+        """A mild dip that keeps coming and going by itself is wander. Any other is an incident."""
+        baseline, dropped = self._baseline_rate(), self._state["dropped_rate"]
+        if (1 - dropped) * baseline < _MILD_ODDS_RATIO * (1 - baseline) * dropped:
+            self._state["mild_episodes"] += 1
+            if self._state["mild_episodes"] > 1:
+                study(self._levels, bins)
+
+    def _note_drop(self, bins: Array) -> None:
+        self._state["dropped_rate"] = _rate(*_count(bins))
+        self._state["stretch"] = _stretch(bins, self._baseline_rate())
+
+    def _recovery_in(self, bins: Array, variances: Array) -> int:
+        baseline = self._baseline_rate()
+        start = recovery_start(bins, baseline, float(self._state["dropped_rate"]), variances)
+        if start >= 0:
+            self._state["stretch"] = _stretch(bins[start:], baseline)
+        return start
+
+    def _search(self, bins: Array, first_stop: int, variances: Array) -> tuple[float, int, int]:
+        starts = int(self._head["inherited"]), len(bins)
+        return worst_stretch(bins, starts, first_stop, self._given, variances, self._looks)
+
+    def _learn(self, clock_ms: int) -> None:
+        bins, studied = self._bins, int(self._head["studied"])
+        settled = count_older(bins[:-1], clock_ms - time_to_settle(bins, self._age_ms(clock_ms)))
+        if settled <= studied or min(_count(bins)) < _FEWEST_TO_STUDY:
+            return
+        study(self._levels, bins[studied:settled])
+        self._head["studied"] = settled
+        if self._head["inherited"] and _is_better(bins[1:settled], bins[:1]):
+            self._cut(0, 1)  # From here on, the new version is held to its own standard.
+            self._head["inherited"] = 0
+
+    def _cut(self, start: int, stop: int) -> None:
+        """Takes bins out of the history, and ends any drop."""
+        head, rest = self._head, self._bins[stop:].copy()
+        self._room[start : start + len(rest)] = rest
+        head["size"], head["drop"], head["changed"] = start + len(rest), NO_DROP, 0
+        head["studied"] -= min(stop, max(start, head["studied"])) - start
+        self._state["suspected_ms"], self._saved = 0, None
+
+    def _variances(self) -> Array:
+        variances = np.empty(LEVELS)
+        extra_variances(self._levels, self._bins, variances)
+        return variances
+
+    def _age_ms(self, clock_ms: int) -> int:
+        return clock_ms - int(self._head["born_ms"])
+
+    def _settled_bins(self, clock_ms: int) -> int:
+        """How many bins do not look better than they are for want of late misses."""
+        lag_ms = lag_of(self._bins, True, self._age_ms(clock_ms))
+        return count_older(self._bins, clock_ms - lag_ms)
+
+    def _normal_bins(self, clock_ms: int) -> int:
+        """How many bins, from the first, show the model as it normally is."""
+        bins, age_ms = self._bins, self._age_ms(clock_ms)
+        lag_ms = max(lag_of(bins, True, age_ms), lag_of(bins, False, age_ms))
+        return count_older(
+            bins[: self._head["drop"]] if self.is_firing else bins, clock_ms - lag_ms
+        )
+
+    def _baseline_rate(self) -> float:
+        return _rate(*baseline_before(self._bins, int(self._head["drop"]), self._given))
+
+
+def _stretch(bins: Array, baseline: float) -> Stretch:
+    hits, misses = _count(bins)
+    began_ms, predicted_ms = int(bins[0]["start_ms"]), int(bins[0]["predicted_ms"])
+    return Stretch(baseline, round(hits), round(hits + misses), began_ms, predicted_ms)
+
+
+def _is_better(own: Array, inherited: Array) -> bool:
+    (hits, misses), usual = _count(own), _rate(*_count(inherited))
+    trials = hits + misses
+    surplus = hits - usual * trials
+    return trials >= 10 * MIN_BASELINE_TRIALS and surplus > _BETTER_Z * math.sqrt(
+        trials * usual * (1 - usual)
+    )

@@ -1,0 +1,93 @@
+"""Hides series that have gone quiet, and frees the names that nothing refers to any more."""
+
+import numpy as np
+
+from monitor.config.task import TaskConfig
+from monitor.config.values import DAY_MS
+from monitor.core.alerts.alerting import Alerting
+from monitor.core.catalog import Catalog, Series, is_full, keep_values
+from monitor.core.counts import segment_value
+from monitor.core.events import PREDICTION
+from monitor.core.jit import Array
+from monitor.core.join import Join
+from monitor.core.merge import Merge
+from monitor.core.window_set import WindowSet
+
+# A model that pauses for less than this comes back to its baseline.
+_BASELINE_KEPT_MS = 35 * DAY_MS
+_VALUE_SWEEPS_PER_HORIZON = 8  # Each looks at every row.
+
+
+def _present(codes: Array) -> set[int]:
+    return set(np.flatnonzero(np.bincount(codes)).tolist())
+
+
+class Retirement:
+    def __init__(
+        self,
+        config: TaskConfig,
+        catalog: Catalog,
+        merge: Merge,
+        join: Join,
+        windows: WindowSet,
+        alerting: Alerting,
+    ) -> None:
+        self._config, self._catalog, self._merge = config, catalog, merge
+        self._join, self._windows, self._alerting = join, windows, alerting
+        self._values_swept_ms = 0
+
+    def sweep(self) -> dict[int, Series]:
+        """Returns the series worth showing."""
+        clock_ms = self._merge.clock_ms
+        if clock_ms - self._values_swept_ms > self._config.horizon_ms // _VALUE_SWEEPS_PER_HORIZON:
+            self._values_swept_ms = clock_ms
+            self._free_segment_values()
+        known, stats = self._catalog.names.series, self._join.series
+        codes = np.array(sorted(known), np.int64)
+        is_recent = stats["last_ms"][codes] >= max(1, clock_ms - self._config.reach_ms)
+        if quiet := set(codes[~is_recent].tolist()):
+            firing = {key.series for key in self._alerting.outbox.firing}
+            quiet -= {code for code in quiet if known[code] in firing}
+            quiet -= _present(self._windows.groups(shown_only=True)[0])
+        if unused := {code for code in quiet if stats["rows"][code] == 0}:
+            self._free_series(unused - self._baseline_holders())
+        return {code: known[code] for code in codes.tolist() if code not in quiet}
+
+    def _queued_predictions(self) -> list[Array]:
+        queues = self._merge.inputs.values()
+        return [held.compress(held["kind"] == PREDICTION) for q in queues for held in q.held()]
+
+    def _baseline_holders(self) -> set[int]:
+        """For each model with a baseline, the version that the next one would inherit it from."""
+        last_ms, baselines = self._join.series["last_ms"], self._alerting.drops.baselines
+        learned = {key.series for key, baseline in baselines.items() if not np.isnan(baseline)}
+        holders = sorted(
+            (last_ms[c], c, s.model) for c, s in self._catalog.names.series.items() if s in learned
+        )
+        oldest_ms = self._merge.clock_ms - _BASELINE_KEPT_MS
+        return set(
+            {model: code for time_ms, code, model in holders if time_ms > oldest_ms}.values()
+        )
+
+    def _free_series(self, unused: set[int]) -> None:
+        for events in self._queued_predictions() if unused else ():
+            unused -= _present(events["series"])
+        if gone := {self._catalog.forget(code) for code in unused}:
+            self._join.series[list(unused)] = 0
+            self._alerting.drops.forget(lambda key: key.series in gone)
+
+    def _free_segment_values(self) -> None:
+        firing = {(key.segment, key.value) for key in self._alerting.outbox.firing}
+        for path, field in self._catalog.names.segments.items():
+            if not is_full(field, self._config.limits):
+                continue
+            _, slots, values = self._windows.groups(shown_only=False)
+            used = _present(values[slots == field.slot])
+            used |= set(np.flatnonzero(self._join.segment_values_held(field.slot)).tolist())
+            used |= {code for code, value in field.values.items() if (path, value) in firing}
+            for events in self._queued_predictions():
+                used |= _present(segment_value(events["segments"], field.slot))
+            before = {(path, value) for value in field.values.values()}
+            keep_values(field, used)
+            gone = before - {(path, value) for value in field.values.values()}
+            self._alerting.drops.forget(lambda key: (key.segment, key.value) in gone)  # noqa: B023

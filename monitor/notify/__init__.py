@@ -1,0 +1,1 @@
+"""Delivers the outboxes' notices to Alertmanager, Slack and webhooks."""
