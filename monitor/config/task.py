@@ -33,7 +33,9 @@ BUCKETS_PER_SPAN = 60
 MAX_DELAY_IN_SPANS = 1000
 
 
-def _check_topic(topic: str) -> str:
+def _check_topic(topic: str | None) -> str:
+    if topic is None:
+        raise ValueError("is empty; name the topic, or remove the key to take events over HTTP")
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic):
         raise ValueError(f'"{topic}" is not a topic name; use letters, digits, ".", "_" and "-"')
     return topic
@@ -66,7 +68,7 @@ class LabelFields(EventFields):
 
 
 class Source(Section):
-    topic: Annotated[str, AfterValidator(_check_topic)] | None = None
+    topic: Annotated[str | None, AfterValidator(_check_topic)] = None
 
 
 class Predictions(Source):

@@ -66,6 +66,9 @@ TASK_MISTAKES = {
     "labels: {fields: {id: [a, b]}}": (
         "labels.fields.id: must list as many fields as the predictions' id"
     ),
+    "labels: {topic: }": (
+        "labels.topic: is empty; name the topic, or remove the key to take events over HTTP"
+    ),
     "labels: my-topic": "labels: must hold keys and values, each written as key: value",
     "alerts: [{metric: f1}]": "alerts[0].below: is required; add it",
     "alerts: [{metric: recall, bellow: 0.8}]": "alerts[0].bellow: unknown key; did you mean below?",

@@ -15,7 +15,9 @@ _CERTAIN_TRIALS = 1e12  # What a baseline given in the config is worth.
 
 # The evidence needed, as a log-likelihood ratio. There are fewer long stretches than short ones,
 # so they need less. Set by simulation, for under one false alarm in a million trials.
-_BAR, _BAR_SLOPE, _LOWEST_BAR = 15.8, 0.7, 9.4
+_BAR, _BAR_SLOPE, _LOWEST_BAR = 17.2, 0.87, 9.6
+# A rate nearer one half moves in finer steps, which gives chance more tries.
+_USUAL_VARIANCE, _BAR_PER_VARIANCE = 0.09, 0.7
 _WORTH_A_LOOK = 8.0  # A chi-squared under which the bar is out of reach.
 # However much a ratio wanders, a large drop still pages: the allowance is at most this standard
 # deviation in log odds, plus misses that come in clumps of this size.
@@ -87,6 +89,9 @@ def worst_stretch(
         base_trials = base_hits + base_misses
         if base_trials < MIN_BASELINE_TRIALS:
             continue
+        base_rate = base_misses / base_trials
+        relative_variance = max(1.0, base_rate * (1 - base_rate) / _USUAL_VARIANCE)
+        surcharge = math.log(looks) + _BAR_PER_VARIANCE * math.log(relative_variance)
         hits = misses = 0.0
         for stop in range(start + 1, len(bins) + 1):
             hits += bins[stop - 1].hits.count
@@ -96,14 +101,11 @@ def worst_stretch(
             trials = hits + misses
             rate = (misses + base_misses) / (trials + base_trials)
             noise = rate * (1 - rate) * (1 / trials + 1 / base_trials)
-            if (misses / trials - base_misses / base_trials) ** 2 < _WORTH_A_LOOK * noise:
+            if (misses / trials - base_rate) ** 2 < _WORTH_A_LOOK * noise:
                 continue
-            bar = max(_LOWEST_BAR, _BAR - _BAR_SLOPE * math.log(trials)) + math.log(looks)
+            bar = max(_LOWEST_BAR, _BAR - _BAR_SLOPE * math.log(trials)) + surcharge
             evidence = _evidence(hits, misses, base_hits, base_misses)
-            margin = (
-                evidence / _inflation(trials, base_trials, base_misses / base_trials, variances)
-                - bar
-            )
+            margin = evidence / _inflation(trials, base_trials, base_rate, variances) - bar
             if margin > best[0]:
                 best = (margin, start, stop)
     return best
