@@ -31,7 +31,8 @@ class Daemon:
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._is_stopping = False
         self._to_reload: Callable[[], Config] | None = None
-        self._helpers: list[ProgressReporter | Notifier] = []
+        self._reporter: ProgressReporter | None = None
+        self._notifier: Notifier | None = None
 
     def run(self) -> None:
         """Blocks until `stop`. Raises UserError if it cannot start."""
@@ -39,17 +40,16 @@ class Daemon:
         with lock_state(config.state_dir), serve(self.board, self._log):
             self._log.info("listening", address=f"http://{self.board.address}", version=__version__)
             warm_up()
-            try:
-                self._adopt(config)
-                while not self._is_stopping:
-                    self._turn()
-                    if load := self._to_reload:
-                        self._to_reload = None
-                        self._reload(load)
-            finally:
-                self._stop_helpers()
+            self._adopt(config)
+            while not self._is_stopping:
+                self._turn()
+                if load := self._to_reload:
+                    self._to_reload = None
+                    self._reload(load)
             # Not on the way out of an error, after which the state in memory may be half changed.
-            self._take_work()
+            self._stop_notifier()
+            if self._reporter:
+                self._reporter.stop()
             self._close(list(self.board.watches))
         self._log.info("stopped")
 
@@ -79,35 +79,35 @@ class Daemon:
                 self._inbox.get_nowait()()
 
     def _adopt(self, config: Config) -> None:
-        """Reopens, from its saved state, each task whose settings differ."""
-        board = self.board
-        self._stop_helpers()
-        self._take_work()  # The notifier's last acknowledgements.
+        """Restarts what the config changes. A task is reopened from its saved state."""
+        board, running = self.board, self.board.config
+        if (config.notify, config.web.external_url) != (running.notify, running.web.external_url):
+            self._stop_notifier()
         board.turned_at = None  # A large state may take minutes to open.
-        is_same_kafka = config.kafka == board.config.kafka
+        is_same_kafka = config.kafka == running.kafka
         watches = board.watches.items()
         self._close([n for n, w in watches if not is_same_kafka or w.config != config.tasks.get(n)])
         board.config = config
+        receivers = receivers_of(config.notify)
         for name in config.tasks:
-            if name not in board.watches:
-                board.watches = board.watches | {
-                    name: Watch(name, config, self._inbox.put, self._log)
-                }
-        receivers, link = receivers_of(config.notify), status_link(config, board.address)
-        for watch in board.watches.values():
+            watch = board.watches.get(name) or Watch(name, config, self._inbox.put, self._log)
             watch.address_to([receiver.name for receiver in receivers])
-            watch.turn()
-        board.couriers = [
-            Courier(each, lambda: board.watches, link, self._log) for each in receivers
-        ]
-        self._helpers = [
-            ProgressReporter(config.kafka, self._saved_offsets, self._log),
-            Notifier(board.couriers, self._log),
-        ]
+            board.watches = board.watches | {name: watch}
+        if self._notifier is None:
+            link = status_link(config, board.address)
+            board.couriers = [Courier(r, lambda: board.watches, link, self._log) for r in receivers]
+            self._notifier = Notifier(board.couriers, self._log)
+        if self._reporter:
+            self._reporter.stop()
+        self._reporter = ProgressReporter(config.kafka, self._saved_offsets, self._log)
 
-    def _stop_helpers(self) -> None:
-        while self._helpers:
-            self._helpers.pop().stop()
+    def _stop_notifier(self) -> None:
+        if self._notifier:
+            self._notifier.stop()
+            self._notifier = None
+            self._take_work()  # Its last acknowledgements.
+            for watch in self.board.watches.values():
+                watch.turn()
 
     def _close(self, names: list[str]) -> None:
         for name in names:

@@ -58,23 +58,18 @@ class Retirement:
         return [held.compress(held["kind"] == PREDICTION) for q in queues for held in q.held()]
 
     def _baseline_holders(self) -> set[int]:
-        """For each model with a baseline, the version that the next one would inherit it from."""
+        """The versions in service that have a baseline for the next one to carry on."""
         last_ms, baselines = self._join.series["last_ms"], self._alerting.drops.baselines
         learned = {key.series for key, baseline in baselines.items() if not np.isnan(baseline)}
-        holders = sorted(
-            (last_ms[c], c, s.model) for c, s in self._catalog.names.series.items() if s in learned
-        )
-        oldest_ms = self._merge.clock_ms - _BASELINE_KEPT_MS
-        return set(
-            {model: code for time_ms, code, model in holders if time_ms > oldest_ms}.values()
-        )
+        oldest_ms, known = self._merge.clock_ms - _BASELINE_KEPT_MS, self._catalog.names.series
+        return {code for code in known if known[code] in learned and last_ms[code] > oldest_ms}
 
     def _free_series(self, unused: set[int]) -> None:
         for events in self._queued_predictions() if unused else ():
             unused -= _present(events["series"])
         if gone := {self._catalog.forget(code) for code in unused}:
             self._join.series[list(unused)] = 0
-            self._alerting.drops.forget(lambda key: key.series in gone)
+            self._alerting.drops.forget_series(gone)
 
     def _free_segment_values(self) -> None:
         firing = {(key.segment, key.value) for key in self._alerting.outbox.firing}
@@ -87,7 +82,6 @@ class Retirement:
             used |= {code for code, value in field.values.items() if (path, value) in firing}
             for events in self._queued_predictions():
                 used |= _present(segment_value(events["segments"], field.slot))
-            before = {(path, value) for value in field.values.values()}
+            before = set(field.values.values())
             keep_values(field, used)
-            gone = before - {(path, value) for value in field.values.values()}
-            self._alerting.drops.forget(lambda key: (key.segment, key.value) in gone)  # noqa: B023
+            self._alerting.drops.forget_segment_values(path, before - set(field.values.values()))

@@ -67,7 +67,7 @@ class Task:
         self._join = Join(config, catalog.default_class, memory or AnonymousMemory())
         self._restore_ids(saved)
         self._windows = WindowSet(config, catalog, ledger, saved.arrays, saved.clock_ms)
-        self.alerting = Alerting(config, catalog, ledger.alerts, saved.arrays)
+        self.alerting = Alerting(config, catalog, ledger.alerts, saved.arrays, saved.clock_ms)
         self._retirement = Retirement(
             config, catalog, self._merge, self._join, self._windows, self.alerting
         )

@@ -93,7 +93,11 @@ class Courier:
         for task, mailbox in self._mailboxes().items():
             snapshot = mailbox.snapshot
             outbox = snapshot.ledger.alerts.outbox
-            number = max(self._taken[task], outbox.taken.get(self.receiver.name, outbox.last)) + 1
+            recorded = outbox.taken.get(self.receiver.name, outbox.last)
+            if recorded < self._taken[task] <= outbox.last:
+                # It may have gone astray, to a task that was reloading or could not save.
+                mailbox.acknowledge(self.receiver.name, recorded := self._taken[task])
+            number = recorded + 1
             if notice := snapshot.mail.notices.get(number):
                 yield _Letter(Message(task, notice, self._link), number, mailbox)
 

@@ -15,7 +15,7 @@ from monitor.notify.courier import Courier
 from monitor.notify.messages import Message
 from monitor.notify.receivers import DeliveryError, Receiver, open_session, receivers_of
 
-_STOP_CHECK_S, _GRACE_S = 0.25, 1.0
+_STOP_CHECK_S, _GRACE_S = 0.25, 4.0
 _AFTER_FAULT_S = 60.0
 
 
@@ -34,12 +34,16 @@ class Notifier:
         self._thread.start()
 
     def stop(self) -> None:
-        """Lets a request that is under way finish, so that a restart does not repeat it."""
+        """A request that is under way gets a few seconds, so that it need not be repeated."""
         self._stopping.set()
-        self._thread.join(_GRACE_S)
+        self._thread.join(_GRACE_S + 1)
 
     async def _run(self, couriers: list[Courier]) -> None:
-        await asyncio.gather(*map(self._keep_delivering, couriers))
+        running = [asyncio.create_task(self._keep_delivering(courier)) for courier in couriers]
+        while running and not self._stopping.is_set():
+            await asyncio.sleep(_STOP_CHECK_S)
+        if running:
+            await asyncio.wait(running, timeout=_GRACE_S)  # The loop cancels the rest as it ends.
 
     async def _keep_delivering(self, courier: Courier) -> None:
         async with open_session() as session:

@@ -132,3 +132,17 @@ def test_check_notify_tries_each_receiver(new_daemon, new_receiver, start_alertm
     assert ": sent a test alert" in result.stdout
     assert "s3cret" not in result.stdout
     eventually(lambda: [body["commonLabels"]["alertname"] for body in pager.taken] == ["test"])
+
+
+def test_a_reload_does_not_repeat_a_page_that_is_under_way(new_daemon, new_receiver):
+    slow = new_receiver()
+    slow.script = [HANG]
+    daemon = new_daemon({"fraud": {}}, notify={"webhook": {"url": slow.url}}).start()
+    post(daemon, HEALTHY, "before")
+    post(daemon, BROKEN, "during")
+    eventually(lambda: len(slow.requests) == 1)
+    daemon.config["tasks"]["fraud"]["windows"] = ["1h"]
+    daemon.reload()
+    slow.released.set()
+    eventually(lambda: daemon.scrape().value("notifications_pending") == 0)
+    assert len(slow.requests) == 1

@@ -11,7 +11,7 @@ class Receiver:
     def __init__(self):
         self.requests, self.taken = [], []  # Each attempt, and the bodies answered with 200.
         self.script, self.otherwise = [], 200  # Answers: a status, (status, headers) or HANG.
-        self._closing = threading.Event()
+        self.released, self._is_closed = threading.Event(), False  # Ends each HANG with a 200.
         receiver = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -26,7 +26,8 @@ class Receiver:
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def close(self):
-        self._closing.set()
+        self._is_closed = True
+        self.released.set()
         self._server.shutdown()
         self._server.server_close()
 
@@ -35,8 +36,10 @@ class Receiver:
         answer = self.script.pop(0) if self.script else self.otherwise
         self.requests.append((request.path, request.headers, body))
         if answer is HANG:
-            self._closing.wait()
-            return
+            self.released.wait()
+            answer = 200
+            if self._is_closed:
+                return
         status, headers = answer if isinstance(answer, tuple) else (answer, {})
         if status == 200:
             self.taken.append(body)

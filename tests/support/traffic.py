@@ -28,7 +28,7 @@ class Traffic:
     """Only positives are sent, as recall depends on nothing else."""
 
     def __init__(self, engine, per_step, hits=at_once, misses=at_once, seed=0, batch_order=1):
-        self.engine, self._per_step, self._delays = engine, per_step, {1: hits, 0: misses}
+        self.engine, self._per_step, self.delays = engine, per_step, {1: hits, 0: misses}
         self._random, self._ids, self._due = random.Random(seed), itertools.count(), []
         self._batch_order = batch_order
 
@@ -44,7 +44,7 @@ class Traffic:
             prediction = int(self._random.random() < recall)
             events.append({"id": number, "prediction": prediction, **fields})
             heapq.heappush(
-                self._due, (now_s + self._delays[prediction](now_s, self._random), number)
+                self._due, (now_s + self.delays[prediction](now_s, self._random), number)
             )
         self.engine.send("predictions", events)
 

@@ -9,6 +9,7 @@ from monitor.config.values import MINUTE_MS
 from monitor.core.alerts.drops import Drops
 from monitor.core.alerts.feeds import Feeds, FeedsState
 from monitor.core.alerts.floors import Floors, FloorState
+from monitor.core.alerts.lineage import Lineages
 from monitor.core.alerts.notice import AlertId, Finding, Notice, rule_of
 from monitor.core.alerts.outbox import Outbox, OutboxState
 from monitor.core.alerts.wording import write_notice
@@ -23,21 +24,23 @@ _RETIRED_AFTER_MS = 10 * MINUTE_MS
 
 class AlertsState(BaseModel):
     floors: list[tuple[AlertId, FloorState]] = []
+    lineages: Lineages = Lineages()
     feeds: FeedsState = FeedsState()
     outbox: OutboxState = OutboxState()
 
 
 class Alerting:
     def __init__(
-        self, config: TaskConfig, catalog: Catalog, state: AlertsState, saved: Arrays
+        self, config: TaskConfig, catalog: Catalog, state: AlertsState, saved: Arrays, clock_ms: int
     ) -> None:
         """Keeps `state` up to date."""
         self._config, self._catalog, self._state = config, catalog, state
+        self._learned_ms = clock_ms
         self._floors = Floors(config, dict(state.floors))
         detectors = {
             owner: array for (kind, owner, _), array in saved.items() if kind == "detector"
         }
-        self.drops = Drops(config, catalog, detectors)
+        self.drops = Drops(config, catalog, state.lineages, detectors)
         self.feeds = Feeds(config, state.feeds)
         self.outbox = Outbox(state.outbox, numbered(saved, "notice", ""))
         self._orphans = [key for key in self.outbox.firing if rule_of(config, key) is None]
@@ -48,7 +51,9 @@ class Alerting:
 
     def learn(self, activity: Activity, clock_ms: int) -> None:
         quiet_ms = self.feeds.rhythm("predictions").patience_ms(_RETIRED_AFTER_MS)
-        self.drops.update(activity, quiet_ms or _RETIRED_AFTER_MS, clock_ms)
+        self.drops.update(activity, quiet_ms or _RETIRED_AFTER_MS, self._learned_ms, clock_ms)
+        self.drops.discard_retired(self.outbox.firing)
+        self._learned_ms = clock_ms
 
     def judge(
         self, windows: dict[str, WindowView], activity: Activity, clock_ms: int, now_ms: int

@@ -32,7 +32,7 @@ BIN = np.dtype(
 HEAD = np.dtype(
     [
         ("size", "<i8"),
-        ("inherited", "<i8"),  # 1 if the first bin is the baseline of the version before.
+        ("inherited", "<i8"),  # The bins before this are from earlier versions.
         ("studied", "<i8"),  # The bins before this have been learned from.
         ("drop", "<i8"),  # Where the drop that is firing began, or NO_DROP.
         ("changed", "<i8"),  # The first bin to have changed since the last search.
@@ -63,7 +63,13 @@ def _merge_small_bins(head: Record, bins: Array, fineness: float) -> None:
     later = 0.0
     for index in range(head.size):
         later += trials_in(bins[index])
-    kept, studied, drop, changed = -1, head.studied, head.drop, head.changed
+    kept, inherited, studied, drop, changed = (
+        -1,
+        head.inherited,
+        head.studied,
+        head.drop,
+        head.changed,
+    )
     for index in range(head.size):
         later -= trials_in(bins[index])
         is_edge = index in (0, head.inherited, head.studied, head.drop)
@@ -74,12 +80,13 @@ def _merge_small_bins(head: Record, bins: Array, fineness: float) -> None:
             _pour(bins[index].hits, bins[kept].hits)
             _pour(bins[index].misses, bins[kept].misses)
             bins[kept].predicted_ms = max(bins[kept].predicted_ms, bins[index].predicted_ms)
+        inherited = kept if index == head.inherited else inherited
         studied = kept if index == head.studied else studied
         drop = kept if index == head.drop else drop
         changed = kept if index == head.changed else changed
     head.size = kept + 1
     head.studied, head.drop = min(studied, head.size), drop
-    head.changed = min(changed, head.size)
+    head.inherited, head.changed = min(inherited, head.size), min(changed, head.size)
 
 
 @inline
@@ -99,7 +106,7 @@ def _open_bin(head: Record, bins: Array, cohort_ms: int) -> None:
 
 @inline
 def _find_bin(head: Record, bins: Array, cohort_ms: int) -> int:
-    low, high = int(head.inherited), int(head.size - 1)
+    low, high = 0, int(head.size - 1)
     if bins[high].start_ms <= cohort_ms:
         return high
     while high - low > 1:
@@ -115,7 +122,7 @@ def add_trials(heads: Array, bins: Array, trials: Array) -> None:
     for trial in trials:
         if trial.cohort_ms < head.opened_ms:
             continue
-        if trial.cohort_ms > head.newest_ms or head.size == head.inherited:
+        if trial.cohort_ms > head.newest_ms or head.size == 0:
             _open_bin(head, bins, trial.cohort_ms)
         index = _find_bin(head, bins, trial.cohort_ms)
         head.changed = min(head.changed, index)

@@ -8,6 +8,7 @@ import numpy as np
 from monitor.config.values import MINUTE_MS
 from monitor.core.alerts.bins import BIN, CAPACITY, HEAD, NO_DROP, add_trials
 from monitor.core.alerts.delays import count_older, lag_of, mean_lag_of_misses, time_to_settle
+from monitor.core.alerts.notice import Reason
 from monitor.core.alerts.search import (
     MIN_BASELINE_TRIALS,
     baseline_before,
@@ -24,6 +25,7 @@ _STATE = np.dtype(
         ("suspected_ms", "<i8"),  # Since when a drop has shown but not yet fired, or 0.
         ("dropped_rate", "<f8"),
         ("mild_episodes", "<i8"),
+        ("ending", "<i8"),  # In _ENDINGS.
         ("stretch", "<f8,<i8,<i8,<i8,<i8"),
         ("levels", LEVEL, LEVELS),
         ("bins", BIN, CAPACITY),
@@ -32,6 +34,8 @@ _STATE = np.dtype(
 _SHORTEST_WAIT_MS, _LONGEST_WAIT_MS = 1000, 10 * MINUTE_MS
 _FEWEST_TO_STUDY = 10  # Of each outcome. With fewer, their delays are unknown.
 _BETTER_Z = 3.0
+_OVERDUE_LAGS = 4
+_ENDINGS: tuple[Reason, ...] = ("recovered", "replaced", "reset")
 _MILD_ODDS_RATIO = 2.0
 
 
@@ -72,6 +76,15 @@ class Detector:
         return bool(self._head["drop"] != NO_DROP)
 
     @property
+    def ending(self) -> Reason | None:
+        """Why the last drop ended. None while it fires."""
+        return None if self.is_firing else _ENDINGS[int(self._state["ending"])]
+
+    @property
+    def has_inherited_drop(self) -> bool:
+        return bool(NO_DROP < self._head["drop"] < self._head["inherited"])
+
+    @property
     def is_learned(self) -> bool:
         return math.isnan(self._given)
 
@@ -109,21 +122,9 @@ class Detector:
         hits, misses = baseline_before(self._bins, self._normal_bins(clock_ms), self._given)
         return hits / (hits + misses) if hits + misses >= MIN_BASELINE_TRIALS else math.nan
 
-    def inherit(self, predecessor: "Detector", clock_ms: int) -> None:
-        """Starts a new version off with the baseline, wander and delays of the one before."""
-        normal = predecessor._bins[: predecessor._normal_bins(clock_ms)]
-        if (trials := sum(_count(normal))) < MIN_BASELINE_TRIALS:
-            return
-        kept = sum(baseline_before(normal, len(normal), math.nan))
-        newer = np.cumsum((normal["hits"]["count"] + normal["misses"]["count"])[::-1])[::-1]
-        recent = normal[newer <= min(kept, trials)]
-        for outcome in ("hits", "misses"):
-            for name in recent.dtype[outcome].names or ():
-                self._room[0][outcome][name] = recent[outcome][name].sum()
-        for name in ("samples", "squares", "sizes"):
-            self._levels[name] = predecessor._levels[name]
-        self._head["size"] = self._head["inherited"] = self._head["studied"] = 1
-        self._head["born_ms"] = predecessor._head["born_ms"]
+    def mark_handover(self) -> None:
+        """From here on, the history is a new version's own."""
+        self._head["inherited"], self._saved = self._head["size"], None
 
     def judge(self, clock_ms: int) -> None:
         """Fires or resolves, as the evidence says."""
@@ -139,12 +140,12 @@ class Detector:
         if self.is_firing:  # At once, too: a drop that is already over only leaves the baseline.
             self._look_for_recovery(clock_ms, variances)
 
-    def recovered_in(self, successor: "Detector", since_ms: int, clock_ms: int) -> bool:
+    def look_for_recovery_in(self, successor: "Detector", since_ms: int, clock_ms: int) -> None:
         """Resolves if another version's predictions since `since_ms` are back at our baseline."""
         settled = successor._bins[: successor._settled_bins(clock_ms)]
         if self._recovery_in(settled[count_older(settled, since_ms) :], self._variances()) >= 0:
             self._cut(int(self._head["drop"]), len(self._bins))
-        return not self.is_firing
+            self._state["ending"] = _ENDINGS.index("replaced")
 
     def reset(self) -> None:
         """Forgets the baseline. During a drop, the level since it began becomes the new one."""
@@ -154,7 +155,7 @@ class Detector:
             self._room[start]["start_ms"] if self.is_firing else head["newest_ms"] + 1
         )
         self._cut(0, int(start))
-        head["inherited"] = 0
+        self._state["ending"] = _ENDINGS.index("reset")
         forget_recent(self._levels)
         self._levels["last_hits"] = self._levels["last_misses"] = 0
 
@@ -162,7 +163,7 @@ class Detector:
         bins, suspected_ms = self._bins, int(self._state["suspected_ms"]) or clock_ms
         self._state["suspected_ms"] = 0
         margin, start, stop = self._search(bins, first_stop, variances)
-        if margin > 0 and (lag_ms := lag_of(bins[:start], False, self._age_ms(clock_ms))):
+        if margin > 0 and (lag_ms := self._lag_of_hits(start, clock_ms)):
             # Hits come later than misses here, so the newest predictions always look bad.
             settled = bins[: count_older(bins, clock_ms - lag_ms)]
             margin, start, stop = self._search(settled, 0, variances)
@@ -173,13 +174,13 @@ class Detector:
         if wait_ms > _SHORTEST_WAIT_MS and clock_ms - suspected_ms < wait_ms:
             self._state["suspected_ms"] = suspected_ms
         else:
-            self._head["drop"] = start
+            self._head["drop"], self._state["ending"] = start, _ENDINGS.index("recovered")
             forget_recent(self._levels)
             self._note_drop(bins[start:stop])
 
     def _look_for_recovery(self, clock_ms: int, variances: Array) -> None:
         bins, drop = self._bins, int(self._head["drop"])
-        lag_ms = lag_of(bins[:drop], False, self._age_ms(clock_ms))
+        lag_ms = self._lag_of_hits(drop, clock_ms)
         judged, starts = bins[: count_older(bins, clock_ms - lag_ms)], (drop, drop + 1)
         margin, _, stop = worst_stretch(judged, starts, 0, self._given, variances, self._looks)
         if margin > 0:
@@ -209,27 +210,40 @@ class Detector:
         return start
 
     def _search(self, bins: Array, first_stop: int, variances: Array) -> tuple[float, int, int]:
-        starts = int(self._head["inherited"]), len(bins)
-        return worst_stretch(bins, starts, first_stop, self._given, variances, self._looks)
+        return worst_stretch(bins, (0, len(bins)), first_stop, self._given, variances, self._looks)
 
     def _learn(self, clock_ms: int) -> None:
-        bins, studied = self._bins, int(self._head["studied"])
+        bins, studied, inherited = (
+            self._bins,
+            int(self._head["studied"]),
+            int(self._head["inherited"]),
+        )
         settled = count_older(bins[:-1], clock_ms - time_to_settle(bins, self._age_ms(clock_ms)))
         if settled <= studied or min(_count(bins)) < _FEWEST_TO_STUDY:
             return
+        settled = max(studied, min(settled, self._settled_bins(clock_ms)))
         study(self._levels, bins[studied:settled])
         self._head["studied"] = settled
-        if self._head["inherited"] and _is_better(bins[1:settled], bins[:1]):
-            self._cut(0, 1)  # From here on, the new version is held to its own standard.
-            self._head["inherited"] = 0
+        if inherited and _is_better(bins[inherited:settled], bins[:inherited]):
+            self._cut(0, inherited)  # From here on, the new version is held to its own standard.
 
     def _cut(self, start: int, stop: int) -> None:
         """Takes bins out of the history, and ends any drop."""
         head, rest = self._head, self._bins[stop:].copy()
         self._room[start : start + len(rest)] = rest
         head["size"], head["drop"], head["changed"] = start + len(rest), NO_DROP, 0
-        head["studied"] -= min(stop, max(start, head["studied"])) - start
+        for edge in ("studied", "inherited"):
+            head[edge] -= min(stop, max(start, head[edge])) - start
         self._state["suspected_ms"], self._saved = 0, None
+
+    def _lag_of_hits(self, drop: int, clock_ms: int) -> float:
+        """From the bins before a drop where there are any, as a drop skews the delays seen."""
+        bins = (
+            self._bins[:drop]
+            if sum(_count(self._bins[:drop])) >= MIN_BASELINE_TRIALS
+            else self._bins
+        )
+        return lag_of(bins, False, self._age_ms(clock_ms))
 
     def _variances(self) -> Array:
         variances = np.empty(LEVELS)
@@ -241,8 +255,13 @@ class Detector:
 
     def _settled_bins(self, clock_ms: int) -> int:
         """How many bins do not look better than they are for want of late misses."""
-        lag_ms = lag_of(self._bins, True, self._age_ms(clock_ms))
-        return count_older(self._bins, clock_ms - lag_ms)
+        bins = self._bins
+        if not (lag_ms := lag_of(bins, True, self._age_ms(clock_ms))):
+            return len(bins)
+        # A batch of misses may be overdue, so bins from its last one on get several times as long.
+        last_with_misses = int(np.flatnonzero(bins["misses"]["count"])[-1])
+        long_overdue = count_older(bins, clock_ms - _OVERDUE_LAGS * lag_ms)
+        return min(count_older(bins, clock_ms - lag_ms), max(last_with_misses, long_overdue))
 
     def _normal_bins(self, clock_ms: int) -> int:
         """How many bins, from the first, show the model as it normally is."""
@@ -253,7 +272,9 @@ class Detector:
         )
 
     def _baseline_rate(self) -> float:
-        return _rate(*baseline_before(self._bins, int(self._head["drop"]), self._given))
+        counts = baseline_before(self._bins, int(self._head["drop"]), self._given)
+        # Too few means that it fired on a given baseline, which has since left the config.
+        return _rate(*counts) if sum(counts) >= MIN_BASELINE_TRIALS else self.stretch.baseline
 
 
 def _stretch(bins: Array, baseline: float) -> Stretch:
@@ -263,7 +284,10 @@ def _stretch(bins: Array, baseline: float) -> Stretch:
 
 
 def _is_better(own: Array, inherited: Array) -> bool:
-    (hits, misses), usual = _count(own), _rate(*_count(inherited))
+    (hits, misses), usual = (
+        _count(own),
+        _rate(*baseline_before(inherited, len(inherited), math.nan)),
+    )
     trials = hits + misses
     surplus = hits - usual * trials
     return trials >= 10 * MIN_BASELINE_TRIALS and surplus > _BETTER_Z * math.sqrt(

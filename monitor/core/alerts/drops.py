@@ -1,184 +1,131 @@
-"""Drop alerts: deals the join's deltas out to a detector for each version, class and segment."""
+"""Drop alerts: a detector for each rule, version in service, class and segment."""
 
-import itertools
 import json
-import math
-from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Mapping
-
-import numpy as np
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from monitor.config.alerts import DropRule
 from monitor.config.task import TaskConfig
-from monitor.core.alerts.bins import TRIAL
 from monitor.core.alerts.detector import Detector
-from monitor.core.alerts.notice import AlertId, Finding, Reason, alert_id, rule_of
-from monitor.core.catalog import Activity, Catalog
-from monitor.core.counts import CLASS_BITS, distinct, group_key, segment_value, split_group
-from monitor.core.events import concatenate
+from monitor.core.alerts.lineage import Lineages
+from monitor.core.alerts.notice import AlertId, Finding, rule_of
+from monitor.core.alerts.trials import TrialSorter
+from monitor.core.catalog import Activity, Catalog, Series
 from monitor.core.jit import Array
-from monitor.core.windows import NOT_RECORDED
 
 
 class Drops:
-    def __init__(self, config: TaskConfig, catalog: Catalog, saved: Mapping[str, Array]) -> None:
-        self._config, self._catalog = config, catalog
-        self._rules = [rule for rule in config.alerts if isinstance(rule, DropRule)]
-        self._undealt: list[list[tuple[Array, Array]]] = [[] for _ in self._rules]
+    """The detector of a retired version stays only for as long as its alert fires."""
+
+    def __init__(
+        self, config: TaskConfig, catalog: Catalog, lineages: Lineages, saved: Mapping[str, Array]
+    ) -> None:
+        self._config, self._lineages = config, lineages
+        rules = (rule for rule in config.alerts if isinstance(rule, DropRule))
+        self._sorters = [TrialSorter(rule, config, catalog) for rule in rules]
         self._detectors: dict[AlertId, Detector] = {}
         self._names: dict[AlertId, str] = {}  # Under which each is saved.
-        self._versions: defaultdict[AlertId, dict[AlertId, Detector]] = defaultdict(dict)
-        self._reasons: dict[AlertId, Reason] = {}
+        self._active: set[AlertId] = set()  # Those that may have something to say.
         self.baselines: dict[AlertId, float] = {}
         for name, state in saved.items():
-            key = AlertId(*json.loads(name))
-            if isinstance(rule := rule_of(config, key), DropRule):
-                self._open(key, rule, state)
-        self._active = set(self._detectors)  # Those that may have something to say.
+            self._open(AlertId(*json.loads(name)), state)
 
     def save(self) -> dict[str, Array]:
         return {self._names[key]: detector.save() for key, detector in self._detectors.items()}
 
     def add(self, deltas: Array) -> None:
-        slots = [field.slot for field in self._catalog.names.segments.values()]
-        for rule, undealt in zip(self._rules, self._undealt, strict=True):
-            for part, classes, is_miss in self._outcomes(rule, deltas):
-                trials = np.empty(len(part), TRIAL)
-                for name in ("cohort_ms", "predicted_ms", "weight"):
-                    trials[name] = part[name]
-                trials["delay_ms"], trials["is_miss"] = (
-                    part["known_ms"] - part["predicted_ms"],
-                    is_miss,
-                )
-                series = part["series"].astype(np.int64)
-                groups = [group_key(series)]
-                if rule.segments:
-                    groups += [
-                        group_key(series, s, segment_value(part["segments"], s)) for s in slots
-                    ]
-                undealt.extend(
-                    (group << CLASS_BITS | classes, trials) for group in groups if len(part)
-                )
+        for sorter in self._sorters:
+            sorter.add(deltas)
 
-    def update(self, activity: Activity, quiet_ms: int, clock_ms: int) -> None:
-        """Runs on a backlog too, to learn from it. A version is retired after `quiet_ms`."""
-        for rule, undealt in zip(self._rules, self._undealt, strict=True):
-            # Oldest first, so that a new version finds its predecessor up to date.
-            for key, trials in sorted(
-                self._deal(rule, undealt), key=lambda d: activity[d[0].series]
-            ):
-                if key not in self._detectors:
-                    self._start(key, rule, activity, clock_ms)
-                self._detectors[key].add(trials)
-                self._active.add(key)
-                self._judge(key, activity, quiet_ms, clock_ms)
-            undealt.clear()
-        for key in self._active:
-            self._judge(key, activity, quiet_ms, clock_ms)
+    def update(self, activity: Activity, quiet_ms: int, since_ms: int, clock_ms: int) -> None:
+        """Takes in all that was added `since_ms`. It runs on a backlog too, to learn from it."""
+        for child, parent in self._lineages.enrol(activity, since_ms):
+            for key in [key for key in self._detectors if key.series == parent]:
+                if (heir := key._replace(version=child.version)) not in self._detectors:
+                    self._open(heir, self._detectors[key].save())
+                    self._detectors[heir].mark_handover()
+        for sorter in self._sorters:
+            for key, trials in sorter.take():
+                for version, until_ms in self._lineages.heirs(key.series):
+                    part = trials if until_ms is None else trials[trials["predicted_ms"] < until_ms]
+                    self._feed(key._replace(version=version), part)
+        if retired := set(self._lineages.retire(activity, quiet_ms)):
+            self._active |= {key for key in self._detectors if key.series in retired}
+        for key in sorted(self._active, key=lambda key: not self._lineages.serves(key.series)):
+            self._judge(key, activity, clock_ms)
 
-    def findings(self, firing: Container[AlertId], clock_ms: int) -> Iterator[Finding]:
+    def findings(self, firing: Collection[AlertId], clock_ms: int) -> Iterator[Finding]:
         """Where the detectors now differ from the alerts that are `firing`."""
         for key in sorted(self._active):
-            detector, reason = self._detectors[key], self._reasons.pop(key, "recovered")
-            if detector.is_firing != (key in firing):
-                stretch = detector.stretch
-                yield Finding(
-                    key,
-                    None if detector.is_firing else reason,
-                    *((0, 0) if reason == "reset" else (stretch.hits, stretch.trials)),
-                    stretch.baseline,
-                    stretch.began_ms,
-                    clock_ms - stretch.first_predicted_ms,
-                )
-            if detector.is_at_rest:
+            detector = self._detectors[key]
+            if detector.is_firing != (key in firing) and not self._is_already_paged(key, firing):
+                stretch, reason = detector.stretch, detector.ending
+                counts = (0, 0) if reason == "reset" else (stretch.hits, stretch.trials)
+                age_ms = clock_ms - stretch.first_predicted_ms
+                yield Finding(key, reason, *counts, stretch.baseline, stretch.began_ms, age_ms)
+            if detector.is_at_rest and self._lineages.serves(key.series):
                 self._active.remove(key)
 
+    def discard_retired(self, firing: Collection[AlertId]) -> None:
+        is_retired = (key for key in self._active if not self._lineages.serves(key.series))
+        self._discard([key for key in is_retired if key not in firing])
+
     def reset(self, is_chosen: Callable[[AlertId], bool]) -> int:
-        chosen = [key for key, d in self._detectors.items() if d.is_learned and is_chosen(key)]
+        """A retired version goes along with any other, as it waits for them to recover."""
+        learned = [key for key, detector in self._detectors.items() if detector.is_learned]
+        chosen = set(filter(is_chosen, learned))
+        families = {key._replace(version="") for key in chosen}
+        retired = (key for key in learned if not self._lineages.serves(key.series))
+        chosen |= {key for key in retired if key._replace(version="") in families}
         for key in chosen:
             self._detectors[key].reset()
-            self._reasons[key] = "reset"
             self.baselines.pop(key, None)
-            self._active.add(key)
+        self._active |= chosen
         return len(chosen)
 
-    def forget(self, is_gone: Callable[[AlertId], bool]) -> None:
-        for key in [key for key in self._detectors if is_gone(key)]:
-            family = key._replace(version="")
-            del self._detectors[key], self._names[key], self._versions[family][key]
+    def forget_series(self, gone: set[Series]) -> None:
+        for series in gone:
+            self._lineages.forget(series)
+        self._discard([key for key in self._detectors if key.series in gone])
+
+    def forget_segment_values(self, path: str, gone: set[str]) -> None:
+        self._discard([key for key in self._detectors if key.segment == path and key.value in gone])
+
+    def _open(self, key: AlertId, saved: Array | None = None) -> None:
+        if isinstance(rule := rule_of(self._config, key), DropRule):
+            # A positive is in one class, but in a segment of each field as well as in the whole.
+            looks = 1 + len(self._config.segments) * rule.segments
+            self._detectors[key] = Detector(None if key.segment else rule.baseline, looks, saved)
+            self._names[key] = json.dumps(key)
+            self._active.add(key)
+
+    def _discard(self, keys: list[AlertId]) -> None:
+        for key in keys:
+            del self._detectors[key], self._names[key]
             self.baselines.pop(key, None)
             self._active.discard(key)
-            if not self._versions[family]:
-                del self._versions[family]
 
-    def _outcomes(
-        self, rule: DropRule, deltas: Array
-    ) -> Iterator[tuple[Array, Array | int, Array]]:
-        """The deltas that are trials for the rule, the class of each, and whether it is a miss."""
-        codes = [self._catalog.class_code(name) for name in self._config.watched_classes(rule)]
-        if rule.metric == "specificity":
-            for code in codes:
-                part = deltas.compress(deltas["actual"] != code)
-                yield part, code, part["predicted"] == code
-        else:
-            side = "actual" if rule.metric == "recall" else "predicted"
-            part = deltas if len(codes) > 1 else deltas.compress(deltas[side] == codes[0])
-            yield part, part[side], part["actual"] != part["predicted"]
+    def _feed(self, key: AlertId, trials: Array) -> None:
+        if len(trials):
+            if key not in self._detectors:
+                self._open(key)
+            self._detectors[key].add(trials)
+            self._active.add(key)
 
-    def _deal(
-        self, rule: DropRule, undealt: list[tuple[Array, Array]]
-    ) -> Iterator[tuple[AlertId, Array]]:
-        """Each detector's trials, in order of prediction."""
-        if not undealt:
-            return
-        names = self._catalog.names
-        keys, trials = (concatenate(parts) for parts in zip(*undealt, strict=True))
-        codes, firsts = distinct(keys)
-        order = np.argsort(trials["cohort_ms"], kind="stable")
-        order = order[
-            np.argsort(codes[order].astype(np.min_scalar_type(len(firsts))), kind="stable")
-        ]
-        trials, edges = trials.take(order), [0, *np.cumsum(np.bincount(codes)).tolist()]
-        for key, (start, stop) in zip(
-            keys[firsts].tolist(), itertools.pairwise(edges), strict=True
-        ):
-            group, class_code = divmod(key, 1 << CLASS_BITS)
-            code, slot, value = split_group(group)
-            if rule.covers(names.series[code].model) and not (slot and value == NOT_RECORDED):
-                where = names.classes[class_code], *names.segment_of(slot, value)
-                yield alert_id(rule, names.series[code], *where), trials[start:stop]
-
-    def _open(self, key: AlertId, rule: DropRule, saved: Array | None = None) -> Detector:
-        # A positive is in one class, but in a segment of each field as well as in the whole.
-        looks = 1 + len(self._config.segments) * rule.segments
-        detector = Detector(None if key.segment else rule.baseline, looks, saved)
-        self._detectors[key] = self._versions[key._replace(version="")][key] = detector
-        self._names[key] = json.dumps(key)
-        return detector
-
-    def _start(self, key: AlertId, rule: DropRule, activity: Activity, clock_ms: int) -> None:
-        others = list(self._versions[key._replace(version="")])
-        detector = self._open(key, rule)
-        for other in sorted(others, key=lambda other: activity[other.series][::-1], reverse=True):
-            is_older = activity[other.series][0] < activity[key.series][0]
-            if is_older and not math.isnan(self._detectors[other].baseline(clock_ms)):
-                detector.inherit(self._detectors[other], clock_ms)
-                return
-
-    def _judge(self, key: AlertId, activity: Activity, quiet_ms: int, clock_ms: int) -> None:
-        detector, last_ms = self._detectors[key], activity[key.series][1]
-        versions = self._versions[key._replace(version="")]
-        latest = max(versions, key=lambda other: activity[other.series][1])
-        is_retired = activity[latest.series][1] - last_ms > quiet_ms
-        # Late labels for a version that is out of service are no reason to page.
-        if detector.has_news and (detector.is_firing or not is_retired):
-            detector.judge(clock_ms)
-            self.baselines.pop(key, None)
+    def _judge(self, key: AlertId, activity: Activity, clock_ms: int) -> None:
+        detector = self._detectors[key]
+        if self._lineages.serves(key.series):
+            if detector.has_news:
+                detector.judge(clock_ms)
+                self.baselines.pop(key, None)
+        elif detector.is_firing and (latest := self._lineages.latest(key.model, activity)):
+            successor = self._detectors.get(key._replace(version=latest.version))
+            if successor and not successor.is_firing:
+                detector.look_for_recovery_in(successor, activity[key.series][1], clock_ms)
         if key not in self.baselines:
             self.baselines[key] = detector.baseline(clock_ms)
-        if (
-            is_retired
-            and detector.is_firing
-            and detector.recovered_in(versions[latest], last_ms, clock_ms)
-        ):
-            self._reasons[key] = "replaced"
+
+    def _is_already_paged(self, key: AlertId, firing: Collection[AlertId]) -> bool:
+        """Whether this is a drop from before the version's time, with an alert of its own."""
+        if key in firing or not self._detectors[key].has_inherited_drop:
+            return False
+        return any(other._replace(version=key.version) == key for other in firing)

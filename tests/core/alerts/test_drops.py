@@ -1,5 +1,7 @@
 """Drop alerts through the whole core."""
 
+import random
+
 import pytest
 
 from tests.support.engine import START_MS, Engine
@@ -127,9 +129,9 @@ def test_a_bad_deploy_pages_at_once_and_a_rollback_resolves_it():
     assert repeat(engine.wait(1), 15, HEALTHY, version="good").transitions == ["firing", "replaced"]
 
 
-def test_a_fix_that_is_no_better_resolves_nothing():
+def test_a_fix_that_is_no_better_neither_resolves_nor_pages_again():
     engine = repeat(repeat(Engine(), 20, HEALTHY, version="1"), 3, BROKEN, version="1")
-    assert repeat(engine, 30, BROKEN, version="2").transitions == ["firing", "firing"]
+    assert repeat(engine, 30, BROKEN, version="2").transitions == ["firing"]
 
 
 def test_a_better_version_is_held_to_its_own_standard():
@@ -177,3 +179,95 @@ def test_a_backlog_pages_only_for_a_drop_that_still_goes_on(ending, pages):
     assert engine.transitions == []
     engine.lag_ms = 0
     assert engine.wait(0).transitions == pages
+
+
+def test_a_deploy_before_the_first_batch_of_misses_pages_nobody():
+    traffic = Traffic(Engine(), 40, in_minutes, nightly)
+    traffic.run(0.5, recall=0.9, version="1")
+    assert traffic.run(5, recall=0.9, version="2").transitions == []
+
+
+def test_a_model_retrained_faster_than_its_misses_come_pages_once():
+    traffic = Traffic(Engine(), 20, in_minutes, lambda _now, _rng: 3 * DAY_S)
+    for day, recall in enumerate([0.9] * 8 + [0.6] * 7):
+        traffic.run(1, recall, version=day)
+        assert traffic.engine.transitions == ["firing"] * (day >= 11), day
+    assert len(traffic.engine.snapshot.baselines) <= 3
+    for day in range(15, 21):
+        traffic.run(1, 0.9, version=day)
+    assert traffic.engine.transitions == ["firing", "replaced"]
+
+
+def test_a_bad_canary_pages_beside_a_healthy_version():
+    engine = repeat(Engine(), 20, HEALTHY, version="stable")
+    for _ in range(30):
+        engine.score(binary_matrix(tp=3, fn=2, fp=0, tn=0), version="canary")
+        repeat(engine, 1, HEALTHY, version="stable")
+    assert [(notice.alert.version, notice.reason) for notice in engine.notices] == [
+        ("canary", None)
+    ]
+
+
+def test_a_skipped_batch_of_misses_is_no_recovery():
+    traffic = Traffic(Engine(), 20, in_minutes, nightly)
+    traffic.run(5, recall=0.9)
+    traffic.run(2, recall=0.7)
+    traffic.delays[0] = lambda now_s, rng: nightly(now_s, rng) + 3 * DAY_S
+    assert traffic.run(5, recall=0.7).transitions == ["firing"]
+
+
+def test_a_reset_takes_a_retired_versions_alert_with_it():
+    engine = repeat(repeat(Engine(), 20, HEALTHY, version="1"), 3, BROKEN, version="2")
+    repeat(engine, 15, BROKEN, version="3").task.alerting.drops.reset(
+        lambda key: key.version == "3"
+    )
+    assert repeat(engine, 5, BROKEN, version="3").transitions == ["firing", "reset"]
+
+
+def test_dropping_a_given_baseline_from_the_config_is_no_recovery(tmp_path):
+    engine = Engine(tmp_path / "task", alerts=[{"metric": "recall", "baseline": 0.9}]).score(BROKEN)
+    assert repeat(engine.wait(1).reopen(alerts=RECALL_ONLY), 10, BROKEN).is_firing
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_each_alert_alternates_whatever_happens(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr("os.fsync", lambda _: None)
+    rng, firing = random.Random(seed), set()
+    rules = [
+        [{"metric": "recall", "segments": True}, {"metric": "f1", "below": 0.7}],
+        [{"metric": "recall", "baseline": 0.9}, {"feed": "labels_stalled"}],
+        [{"metric": "recall"}, {"metric": "specificity"}, {"feed": "labels_unmatched"}],
+    ]
+    settings = {"segments": ["shop"], "horizon": "1h", "limits": {"segment_values": 2}}
+    engine, version, changes = Engine(tmp_path / "task", alerts=rules[0], **settings), 0, 0
+    for _ in range(150):
+        match rng.choices(
+            ["good", "bad", "deploy", "wait", "reset", "lag", "reopen", "fix"],
+            [9, 4, 2, 3, 1, 1, 1, 1],
+        )[0]:
+            case "good" | "bad" as health:
+                fields = {"version": version - (rng.random() < 0.2), "shop": rng.choice("abcd")}
+                engine.wait(30).score(HEALTHY if health == "good" else BROKEN, **fields)
+            case "deploy":
+                version += rng.choice([1, 1, -1])
+            case "wait":
+                engine.wait(rng.choice([700, 4000, 2 * DAY_S, 40 * DAY_S]))
+            case "reset":
+                engine.task.alerting.drops.reset(lambda _: rng.random() < 0.7)
+            case "lag":
+                engine.lag_ms = rng.choice([0, 0, DAY_S * 1000])
+            case "reopen":
+                engine = engine.reopen(alerts=rng.choice(rules), **settings)
+            case "fix":
+                accepted = engine.snapshot.ledger.outcomes["predictions"]["accepted"]
+                edits = [
+                    {"id": f"{accepted - 300}-{n}", "label": 0, "deleted": n % 2}
+                    for n in range(300)
+                ]
+                engine.send("labels", edits)
+        for notice in engine.notices:
+            assert (notice.alert in firing) == bool(notice.reason)
+            firing ^= {notice.alert}
+        changes, engine.notices = changes + len(engine.notices), []
+        assert firing == set(engine.snapshot.mail.firing)
+    assert changes > 0
