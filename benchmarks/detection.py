@@ -1,16 +1,18 @@
-"""How soon the drop detector pages, and how often falsely, beside two yardsticks."""
+"""How soon the drop detector pages, and how often falsely, beside three yardsticks."""
 
 import math
 import statistics
 
 import numba
 import numpy as np
+from river.drift import ADWIN
 
 from tests.support.flips import Flips, wandering
 
 HEALTHY, DROPS = 0.9, (0.87, 0.85, 0.8, 0.7, 0.5)
 HISTORY, LONGEST, TRIALS = 20_000, 60_000, 300
 WINDOWS = (250, 500, 1000, 1500, 2500)
+ADWIN_DELTAS = (0.1, 0.05, 0.02, 0.01, 0.005, 0.002)
 CALIBRATION = 100_000_000
 
 
@@ -52,6 +54,29 @@ def calibrated(alarms, setting, healthy, per_million):
         return next(later, LONGEST)
 
     return delay
+
+
+def adwin_alarms(is_miss, delta):
+    """Only the changes for the worse."""
+    adwin = ADWIN(delta)
+    for seen, miss in enumerate(is_miss.tolist(), 1):
+        before = adwin.estimation
+        adwin.update(miss)
+        if adwin.drift_detected and adwin.estimation > before:
+            yield seen
+
+
+def adwin(healthy, per_million):
+    """At the most eager of some settings that gives no more false alarms than the detector."""
+    for delta in ADWIN_DELTAS:
+        if sum(1 for _ in adwin_alarms(healthy, delta)) <= per_million * len(healthy) / 1e6:
+            break
+
+    def delay(history, after):
+        alarms = adwin_alarms(np.append(history, after), delta)
+        return next((n - HISTORY for n in alarms if n > HISTORY), LONGEST)
+
+    return delta, delay
 
 
 def detector(given):
@@ -122,6 +147,8 @@ def detection(_broker, _topics, _runs):
     print_row(
         "CUSUM told the drop", [calibrated(cusum_alarms, drop, healthy, rate) for drop in DROPS]
     )
+    delta, delay = adwin(healthy[: CALIBRATION // 5], rate)
+    print_row(f"River ADWIN, delta {delta}", [delay] * len(DROPS))
     for size in WINDOWS:
         delay = calibrated(window_alarms, size, healthy, rate)
         print_row(f"sliding window of {size:,}", [delay] * len(DROPS))

@@ -30,7 +30,7 @@ _BUSY_SURVEY_S, _IDLE_SURVEY_S = 0.1, 1.0
 # A record reaches the broker a little after its producer has stamped it.
 _PRODUCER_DELAY_MS = 200
 # Past its share of this many events that await the clock, a partition is paused.
-_HELD_EVENTS = 200_000
+_HELD_EVENTS = 100_000
 _MAX_SURVEYS_KEPT = 64
 _GLANCE_MS = 10
 _RETRY_S = 1.0
