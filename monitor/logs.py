@@ -2,8 +2,7 @@
 
 import contextlib
 import logging
-from collections import Counter
-from typing import Any, TextIO
+from typing import TextIO
 
 import structlog
 from structlog.typing import FilteringBoundLogger, Processor
@@ -47,25 +46,3 @@ def quiet_libraries() -> None:
     """They log each retry and each bad request, bytes and all. We report what matters of that."""
     for name in ("kafka", "aiohttp"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
-
-
-class RateLimit:
-    """Lets a few lines of each kind through in each period, and counts the rest."""
-
-    LINES, PERIOD_MS = 5, 60_000
-
-    def __init__(self) -> None:
-        self._period = 0
-        self._shown: Counter[Any] = Counter()
-        self._skipped: Counter[Any] = Counter()
-
-    def allow(self, kind: Any, wanted: int, now_ms: int) -> tuple[int, int]:
-        """How many of `wanted` lines to write, and how many were skipped since the last one."""
-        if now_ms // self.PERIOD_MS != self._period:
-            self._period = now_ms // self.PERIOD_MS
-            self._shown.clear()
-        allowed = min(wanted, self.LINES - self._shown[kind])
-        self._shown[kind] += allowed
-        skipped = self._skipped.pop(kind, 0) if allowed else 0
-        self._skipped[kind] += wanted - allowed
-        return allowed, skipped

@@ -3,22 +3,20 @@
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-import numpy as np
 from structlog.typing import FilteringBoundLogger
 
 from monitor.config.daemon import Config
 from monitor.config.task import STREAMS, Stream
-from monitor.config.values import format_duration
 from monitor.core.alerts.notice import AlertId, Notice
-from monitor.core.events import INVALID, PUSHED, Block, Delivery, InputId, Layout
+from monitor.core.events import PUSHED, Block, Delivery, InputId, Layout
 from monitor.core.task import Checkpoint, Snapshot
-from monitor.decode.decoder import Decoder, explain
-from monitor.logs import RateLimit
+from monitor.decode.decoder import Decoder
+from monitor.rejections import RejectionLog
 from monitor.sources.kafka_reader import KafkaReader
+from monitor.status import PartitionStatus, Status
 from monitor.steady_clock import SteadyClock
 from monitor.store.folder import STORAGE_ERRORS, TaskFolder
 
@@ -32,31 +30,6 @@ MAX_PUSHED_BACKLOG = 1_000_000
 
 class UnavailableError(Exception):
     """Events cannot be taken now. Sending them again later is safe."""
-
-
-class PartitionStatus(NamedTuple):
-    stream: Stream
-    topic: str
-    partition: int
-    offset: int | None  # The next to be counted.
-    end: int
-
-
-@dataclass(frozen=True)
-class Status:
-    snapshot: Snapshot
-    disk_bytes: int
-    skew_s: float
-    is_stale: bool
-    input_problem: str | None
-    storage_problem: str | None
-    partitions: list[PartitionStatus]
-
-    @property
-    def problem(self) -> str | None:
-        limit = format_duration(self.snapshot.config.stale_after_ms)
-        behind = f"the counts are over {limit} behind" if self.is_stale else None
-        return self.storage_problem or self.input_problem or behind
 
 
 class Watch:
@@ -73,7 +46,7 @@ class Watch:
         self._pushed = [stream for stream in STREAMS if stream not in self.config.topics]
         for stream in self._pushed:
             task.declare(Layout(stream, frozenset([PUSHED])), self._clock.now_ms())
-        self._rejections = RateLimit()
+        self._rejections = RejectionLog(self.config.topics, self._log)
         self._waiters: list[tuple[Future[Any], Any]] = []
         self._unsaved: tuple[Snapshot, Checkpoint] | None = None
         self._storage_problem: str | None = None
@@ -162,7 +135,7 @@ class Watch:
                 continue
             self._task.deliver(message, now_ms)
             if message.block:
-                self._log_rejections(message.input, message.block, now_ms)
+                self._rejections.note(message.input, message.block, now_ms)
         if self._unsaved is None:
             self.due_at = min(self.due_at, self._committed_at + _BUSY_COMMIT_S)
 
@@ -188,7 +161,7 @@ class Watch:
             raise UnavailableError("too many events are waiting for Kafka to catch up")
         now_ms = self._clock.now_ms()
         self._task.push(stream, block, now_ms)
-        self._log_rejections(InputId(stream, PUSHED), block, now_ms)
+        self._rejections.note(InputId(stream, PUSHED), block, now_ms)
 
     def _commit(self) -> None:
         assert self._unsaved is not None
@@ -222,30 +195,3 @@ class Watch:
             self._log.info("alert resolved", **notice.alert.labels(), **facts)
         else:
             self._log.warning("alert firing", **notice.alert.labels(), **facts)
-
-    def _log_rejections(self, key: InputId, block: Block, now_ms: int) -> None:
-        rejected = np.flatnonzero(block.events["kind"] == INVALID)
-        if not len(rejected):
-            return
-        causes = block.events["value"][rejected]
-        for code in np.flatnonzero(np.bincount(causes)).tolist():
-            indexes = rejected[causes == code]
-            allowed, skipped = self._rejections.allow((key.stream, code), len(indexes), now_ms)
-            for index in indexes[:allowed].tolist():
-                cause, detail = explain(block, index)
-                place: dict[str, object] = {"index": index}
-                if key.partition != PUSHED:
-                    topic, offset = (
-                        self.config.topics[key.stream],
-                        int(block.events["offset"][index]),
-                    )
-                    place = {"topic": topic, "partition": key.partition, "offset": offset}
-                self._log.warning(
-                    "invalid event",
-                    stream=key.stream,
-                    **place,
-                    cause=cause.name,
-                    detail=detail,
-                    not_logged=skipped,
-                )
-                skipped = 0

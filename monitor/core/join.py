@@ -7,9 +7,12 @@ import numpy as np
 
 from monitor.config.task import STREAMS, TaskConfig
 from monitor.core.counts import SERIES_BITS, VALUE_BITS, segment_value
+from monitor.core.deadlines import sweep
 from monitor.core.growing import GrowingArray, Memory
 from monitor.core.jit import Array, kernel
-from monitor.core.pairing import (
+from monitor.core.pairing import apply_events
+from monitor.core.rows import FREE, NO_CLASS, ROW, WAITING, relink
+from monitor.core.table import (
     CONTROL,
     DELTA,
     NEVER,
@@ -19,11 +22,8 @@ from monitor.core.pairing import (
     RUN_BITS,
     SERIES,
     Table,
-    apply_events,
     count_series_rows,
-    sweep,
 )
-from monitor.core.rows import FREE, NO_CLASS, ROW, WAITING, relink
 
 _FIRST_ROWS = 1 << 14
 _MAX_ROWS_PER_BUCKET = 1.75
@@ -122,6 +122,10 @@ class Join:
         self._control["rows_used"] = used
         self._rehash(used)
         count_series_rows(self._rows.items[:used], self.series)
+
+    def close(self) -> None:
+        """Hands the memory back now, however long this object is still referred to."""
+        del self._rows, self._heads
 
     def keep_segments(self, mask: int) -> None:
         """Clears the segment codes outside `mask`, so that another field can take their place."""

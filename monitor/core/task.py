@@ -27,8 +27,8 @@ from monitor.core.growing import AnonymousMemory, Memory
 from monitor.core.join import Join, RowChanges
 from monitor.core.ledger import Ledger
 from monitor.core.merge import Merge
-from monitor.core.pairing import ACCEPTED, JOINED, LABELS, OUTCOMES
 from monitor.core.retirement import Retirement
+from monitor.core.table import ACCEPTED, JOINED, LABELS, OUTCOMES
 from monitor.core.view import WindowView
 from monitor.core.window_set import WindowSet
 
@@ -163,6 +163,9 @@ class Task:
             if key.partition == PUSHED:
                 arrays |= {("held", key.stream, int(e["offset"][0])): e for e in queue.held()}
         return Checkpoint(snapshot.clock_ms, snapshot.ledger, arrays, [self._join.take_changes()])
+
+    def close(self) -> None:
+        self._join.close()
 
     def _restore_ids(self, saved: Checkpoint) -> None:
         ledger, join = self._ledger, self._join

@@ -80,6 +80,7 @@ class TaskFolder:
                 if config.ids_on_disk:
                     memory = cleanup.enter_context(contextlib.closing(FileMemory(self.path)))
                 self.task = self._restore(config, memory)
+                cleanup.callback(self.task.close)
                 self.close = cleanup.pop_all().close
         except DamagedStateError as error:
             raise UserError(f"{path}: the state is damaged: {error}. {_REBUILD}") from None

@@ -4,7 +4,8 @@ import time
 
 from monitor.config.daemon import Config
 from monitor.notify.courier import Courier
-from monitor.watch import Status, Watch
+from monitor.status import Status
+from monitor.watch import Watch
 
 WEDGED_AFTER_S = 45.0
 

@@ -21,7 +21,7 @@ from monitor.core.jit import Array
 from monitor.core.scores import METRICS
 from monitor.core.task import Snapshot
 from monitor.core.view import WindowView
-from monitor.watch import Status
+from monitor.status import Status
 from monitor.web.board import Board
 from monitor.web.families import FAMILIES
 

@@ -155,3 +155,15 @@ def test_segment_values_that_have_gone_make_room():
     engine.score(HIT, shop="junk").wait(500).predict("held", 1, shop="old").wait(200)
     engine.score(HIT, shop="new").score(HIT, shop="one too many").label("held", 1)
     assert [engine.matrix("5m", shop) for shop in ("old", "new", "(other)")] == [HIT] * 3
+
+
+def test_a_reload_does_not_hold_the_ids_twice(broker, topics, new_daemon):
+    daemon = new_daemon({"fraud": {"labels": {"topic": topics.create()}}}, broker).start()
+    for start in range(0, 2_000_000, 100_000):
+        post_predictions(daemon, range(start, start + 100_000))
+    eventually(lambda: daemon.scrape().value("ids_held") == 2_000_000)
+    resident = psutil.Process(daemon.process.pid).memory_info
+    before = resident().rss
+    daemon.config["tasks"]["fraud"]["windows"] = ["1h"]
+    daemon.reload()
+    assert resident().rss - before < daemon.scrape().value("state_memory_bytes") / 2

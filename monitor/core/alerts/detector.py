@@ -33,7 +33,7 @@ _STATE = np.dtype(
 )
 _SHORTEST_WAIT_MS, _LONGEST_WAIT_MS = 1000, 10 * MINUTE_MS
 _FEWEST_TO_STUDY = 10  # Of each outcome. With fewer, their delays are unknown.
-_BETTER_Z = 3.0
+_BETTER_Z, _FEWEST_TO_PROVE_BETTER = 3.0, 1000
 _OVERDUE_LAGS = 4
 _ENDINGS: tuple[Reason, ...] = ("recovered", "replaced", "reset")
 _MILD_ODDS_RATIO = 2.0
@@ -213,11 +213,8 @@ class Detector:
         return worst_stretch(bins, (0, len(bins)), first_stop, self._given, variances, self._looks)
 
     def _learn(self, clock_ms: int) -> None:
-        bins, studied, inherited = (
-            self._bins,
-            int(self._head["studied"]),
-            int(self._head["inherited"]),
-        )
+        bins = self._bins
+        studied, inherited = int(self._head["studied"]), int(self._head["inherited"])
         settled = count_older(bins[:-1], clock_ms - time_to_settle(bins, self._age_ms(clock_ms)))
         if settled <= studied or min(_count(bins)) < _FEWEST_TO_STUDY:
             return
@@ -284,12 +281,7 @@ def _stretch(bins: Array, baseline: float) -> Stretch:
 
 
 def _is_better(own: Array, inherited: Array) -> bool:
-    (hits, misses), usual = (
-        _count(own),
-        _rate(*baseline_before(inherited, len(inherited), math.nan)),
-    )
-    trials = hits + misses
-    surplus = hits - usual * trials
-    return trials >= 10 * MIN_BASELINE_TRIALS and surplus > _BETTER_Z * math.sqrt(
-        trials * usual * (1 - usual)
-    )
+    hits, misses = _count(own)
+    usual, trials = _rate(*baseline_before(inherited, len(inherited), math.nan)), hits + misses
+    by_chance = _BETTER_Z * math.sqrt(trials * usual * (1 - usual))
+    return trials >= _FEWEST_TO_PROVE_BETTER and hits - usual * trials > by_chance
