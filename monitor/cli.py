@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from monitor import __version__
 from monitor.config.values import Address, parse_duration
-from monitor.errors import UserError
+from monitor.errors import MORE_ROOM, UserError
 
 Value = TypeVar("Value")
 
@@ -27,6 +27,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments.command(arguments)
     except UserError as error:
         print(error, file=sys.stderr)
+        return 1
+    except MemoryError:
+        print(f"out of memory. {MORE_ROOM}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from monitor.core.jit import Array
-from monitor.errors import UserError
+from monitor.errors import MORE_ROOM, UserError
 
 
 class Memory(Protocol):
@@ -48,7 +48,4 @@ class GrowingArray:
         try:
             self.items = np.frombuffer(self._memory.grow(size), self._dtype)
         except OSError as error:
-            raise UserError(
-                f"no room for {length:,} ids: {error.strerror}. Nothing is lost; restart with more "
-                "memory, or with ids_on_disk: true and enough disk"
-            ) from None
+            raise UserError(f"no room for {length:,} ids: {error.strerror}. {MORE_ROOM}") from None

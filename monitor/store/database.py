@@ -53,7 +53,8 @@ class Database:
                 raise DamagedStateError(f"{self._name} is empty or corrupt")
             rows = execute("SELECT name, value, checksum FROM items").fetchall()
             execute("PRAGMA journal_mode = WAL")
-            self._connection.executescript("PRAGMA synchronous = FULL; BEGIN IMMEDIATE; COMMIT")
+            execute("PRAGMA synchronous = FULL")
+            self._connection.executescript("DELETE FROM items WHERE 0")  # Fails on a bad header.
         except (sqlite3.DatabaseError, UnicodeError) as error:
             if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_IOERR", "SQLITE_FULL")):
                 raise

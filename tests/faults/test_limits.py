@@ -130,15 +130,14 @@ def test_state_that_outgrows_memory_loses_nothing_and_goes_on_from_disk(new_daem
 
     def post_until(ids):
         nonlocal acknowledged
-        while (
-            acknowledged < ids
-            and post_predictions(daemon, range(acknowledged, acknowledged + 10_000))[0] == 200
-        ):
-            acknowledged += 10_000
+        while acknowledged < ids and daemon.process.poll() is None:
+            # A request may be what runs out of memory first.
+            with contextlib.suppress(OSError, ValueError):
+                numbers = range(acknowledged, acknowledged + 10_000)
+                acknowledged += len(numbers) * (post_predictions(daemon, numbers)[0] == 200)
 
     cap_memory(daemon, 150 << 20)
-    with contextlib.suppress(OSError):
-        post_until(6_000_000)
+    post_until(6_000_000)
     assert daemon.process.wait(30) == 1
     assert "ids_on_disk" in daemon.log_path.read_text()
     daemon.config["tasks"]["fraud"]["ids_on_disk"] = True
