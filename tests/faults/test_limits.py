@@ -156,6 +156,7 @@ def test_segment_values_that_have_gone_make_room():
     assert [engine.matrix("5m", shop) for shop in ("old", "new", "(other)")] == [HIT] * 3
 
 
+@pytest.mark.campaign
 def test_a_reload_does_not_hold_the_ids_twice(broker, topics, new_daemon):
     daemon = new_daemon({"fraud": {"labels": {"topic": topics.create()}}}, broker).start()
     for start in range(0, 2_000_000, 100_000):

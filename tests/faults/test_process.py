@@ -135,6 +135,7 @@ def test_a_wedged_loop_fails_the_health_route(new_daemon, is_campaign):
         assert daemon.stop(timeout_s=10) == -signal.SIGALRM
 
 
+@pytest.mark.campaign
 def test_sigterm_under_load_exits_cleanly(loaded):
     daemon, under_load = loaded
     with under_load():

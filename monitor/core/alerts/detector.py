@@ -167,6 +167,7 @@ class Detector:
             # Hits come later than misses here, so the newest predictions always look bad.
             settled = bins[: count_older(bins, clock_ms - lag_ms)]
             margin, start, stop = self._search(settled, 0, variances)
+            self._look_again_from(len(settled))
         if margin <= 0:
             return
         # Misses that come in a batch may reach the newest predictions before the baseline's.
@@ -189,6 +190,13 @@ class Detector:
         if (start := self._recovery_in(settled, variances)) >= 0:
             self._learn_from_episode(bins[max(drop, self._head["studied"]) : drop + start])
             self._cut(drop, drop + start)
+        else:
+            self._look_again_from(drop + len(settled))
+
+    def _look_again_from(self, first_unsettled: int) -> None:
+        """Bins settle as time passes, whether or not more trials come."""
+        if first_unsettled < self._head["size"]:
+            self._head["changed"] = first_unsettled
 
     def _learn_from_episode(self, bins: Array) -> None:
         """A mild dip that keeps coming and going by itself is wander. Any other is an incident."""

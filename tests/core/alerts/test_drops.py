@@ -5,7 +5,7 @@ import random
 import pytest
 
 from tests.support.engine import START_MS, Engine
-from tests.support.examples import binary_matrix
+from tests.support.examples import binary_matrix, events_for
 from tests.support.outside import outside_rows
 from tests.support.traffic import DAY_S, HOUR_S, Traffic, at_once, in_minutes, nightly, within_days
 
@@ -271,3 +271,13 @@ def test_each_alert_alternates_whatever_happens(seed, tmp_path, monkeypatch):
         changes, engine.notices = changes + len(engine.notices), []
         assert firing == set(engine.snapshot.mail.firing)
     assert changes > 0
+
+
+@pytest.mark.parametrize("delays_s", [(1, 5, 1), (5, 1, 5), (1, 1, 5)])
+def test_evidence_that_was_held_back_is_judged_without_more_traffic(delays_s):
+    engine, phases = Engine(), ((900, 100), (50, 150), (900, 100))
+    for number, ((hits, misses), delay_s) in enumerate(zip(phases, delays_s, strict=True)):
+        predictions, labels = events_for(binary_matrix(hits, misses, 0, 0), f"{number}-")
+        engine.send("predictions", predictions).wait(delay_s).send("labels", labels)
+        engine.wait(60).wait(1)
+        assert engine.transitions == ["firing", "recovered"][:number]
