@@ -23,7 +23,7 @@ def keys_of(annotation):
 
 
 def test_every_config_key_is_documented():
-    text = "".join((DOCS / f"{p}.md").read_text() for p in ("config", "alerts", "notifications"))
+    text = "".join(page.read_text() for page in DOCS.glob("*.md"))
     quoted = {word for span in re.findall("`([^`\n]+)`", text) for word in re.findall(r"\w+", span)}
     assert len(set(keys_of(Config))) > 30
     assert set(keys_of(Config)) - quoted == set()

@@ -6,23 +6,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from monitor.config.notify import NotifyConfig, WithToken, check_url
-from monitor.config.section import HostPort, Items, KeyedError, Section, Text
+from monitor.config.kafka import KafkaConfig
+from monitor.config.notify import NotifyConfig
+from monitor.config.section import KeyedError, Section
 from monitor.config.task import STREAMS, TaskConfig
-from monitor.config.values import Address
-
-
-class KafkaConfig(Section):
-    bootstrap_servers: Annotated[Items[HostPort], Field(min_length=1)] = (
-        Address("localhost", 9092),
-    )
-    group_prefix: Text = "recallwatch"
-    cluster_id: Text | None = None
-
-
-class WebConfig(WithToken):
-    listen: HostPort = Address("127.0.0.1", 8742)
-    external_url: Annotated[str, AfterValidator(check_url)] | None = None
+from monitor.config.web import WebConfig
 
 
 class LogConfig(Section):

@@ -1,11 +1,10 @@
 """One task's settings: its streams, classes, windows and alerts."""
 
-import re
 from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from monitor.config.alerts import (
     DEFAULT_RULES,
@@ -16,7 +15,9 @@ from monitor.config.alerts import (
     RatioRule,
     Rules,
 )
+from monitor.config.evaluation import Costs, Exports
 from monitor.config.section import DelayMs, DurationMs, Items, KeyedError, Section, Text
+from monitor.config.streams import FieldPath, Labels, Predictions, Source, check_streams
 from monitor.config.values import DAY_MS, MINUTE_MS, class_key, format_duration, parse_duration
 
 Stream = Literal["predictions", "labels"]
@@ -31,52 +32,6 @@ MAX_SERIES = 65_000
 BUCKETS_PER_SPAN = 60
 # A delayed window keeps its buckets all through the delay.
 MAX_DELAY_IN_SPANS = 1000
-
-
-def _check_topic(topic: str | None) -> str:
-    if topic is None:
-        raise ValueError("is empty; name the topic, or remove the key to take events over HTTP")
-    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic):
-        raise ValueError(f'"{topic}" is not a topic name; use letters, digits, ".", "_" and "-"')
-    return topic
-
-
-def _check_path(path: str) -> str:
-    if not all(path.split(".")):
-        raise ValueError(f'"{path}" is not a field path; write it like txn.id')
-    return path
-
-
-FieldPath = Annotated[str, AfterValidator(_check_path)]
-
-
-class EventFields(Section):
-    id: Annotated[Items[FieldPath], Field(min_length=1)] = ("id",)
-    time: FieldPath = "time"
-
-
-class PredictionFields(EventFields):
-    model: FieldPath = "model"
-    version: FieldPath = "version"
-    prediction: FieldPath = "prediction"
-    score: FieldPath = "score"
-
-
-class LabelFields(EventFields):
-    label: FieldPath = "label"
-    deleted: FieldPath = "deleted"
-
-
-class Source(Section):
-    topic: Annotated[str | None, AfterValidator(_check_topic)] = None
-
-
-class Predictions(Source):
-    fields: PredictionFields = PredictionFields()
-
-
-class Labels(Source):
-    fields: LabelFields = LabelFields()
 
 
 class Window(Section):
@@ -143,6 +98,8 @@ class TaskConfig(Section):
         Window.model_validate(span) for span in ("5m", "1h", "1d")
     )
     segments: Annotated[Items[FieldPath], Field(max_length=MAX_SEGMENTS)] = ()
+    costs: Costs = Field(default_factory=dict)
+    export: Exports = ()
     alerts: Rules = DEFAULT_RULES
     stale_after_ms: DurationMs = Field(MINUTE_MS, alias="stale_after")
     sample: float = Field(1.0, gt=0, le=1)
@@ -222,12 +179,7 @@ class TaskConfig(Section):
     @model_validator(mode="after")
     def _check_streams(self) -> Self:
         _refuse_repeats("segments", self.segments, "remove one")
-        if self.labels.topic is not None and self.labels.topic == self.predictions.topic:
-            raise KeyedError(("labels", "topic"), "is the predictions topic too; use two topics")
-        if len(self.labels.fields.id) != len(self.predictions.fields.id):
-            raise KeyedError(
-                ("labels", "fields", "id"), "must list as many fields as the predictions' id"
-            )
+        check_streams(self.predictions, self.labels)
         return self
 
     @model_validator(mode="after")

@@ -17,7 +17,7 @@ EVENT = np.dtype(
         ("time_ms", "i8"),  # The payload's time, or NO_TIME.
         ("offset", "i8"),
         ("key_high", "u4"),
-        ("score", "f4"),  # NaN where there is none.
+        ("score", "u4"),  # From `score_codes`.
         ("segments", "u4"),  # A byte for each segment field: the code of its value.
         ("series", "u2"),  # The code of the model and version.
         ("kind", "u1"),

@@ -1,7 +1,5 @@
 """The rules of the join, as kernels: what each event does to its id's rows."""
 
-import numpy as np
-
 from monitor.core.deadlines import catch_up, deadline_of, schedule
 from monitor.core.events import DELETION, NO_TIME, PREDICTION
 from monitor.core.jit import Array, Record, i64, inline, kernel, prefetch
@@ -120,7 +118,7 @@ def _repeat_prediction(table: Table, event: Record, time_ms: int, slot: int) -> 
     row = table.rows[slot]
     if time_ms < read(row.time):
         return DUPLICATE
-    same_score = row.score == event.score or (np.isnan(row.score) and np.isnan(event.score))
+    same_score = row.score == event.score
     if same_score and row.predicted == event.value and row.segments == event.segments:
         if time_ms > read(row.time):
             write(row.time, time_ms)

@@ -28,7 +28,7 @@ ROW = np.dtype(
         ("predicted", "u1"),
         ("actual", "u1"),  # What the pair is counted under now, or NO_CLASS.
         ("cohort", STAMP),  # When the prediction was made, as of when it was first counted.
-        ("score", "<f4"),
+        ("score", "<u4"),
         ("segments", "<u4"),
     ]
 )

@@ -20,6 +20,7 @@ from monitor.core.events import (
     reject,
 )
 from monitor.core.jit import Array
+from monitor.core.score_codes import encode_confidences, encode_scores
 from monitor.decode.fields import MAX_NAME_LENGTH, Fields
 from monitor.decode.numbers import BAD_TIME
 from monitor.decode.payloads import TOMBSTONE, UNREADABLE, Payloads
@@ -137,13 +138,15 @@ class Decoder:
     def _read_predictions(self, fields: Fields, events: Array) -> Block:
         config, paths = self._config, self._config.predictions.fields
         scores = fields.scores(paths.score, config.threshold)
-        with np.errstate(over="ignore"):
-            events["score"] = scores
         codes = self._classes(fields)
         if config.threshold is not None and config.positive_class is not None:
             positive = self._codes[class_key(config.positive_class)]
             by_score = np.where(scores >= config.threshold, positive, 1 - positive)
             codes = np.where((codes == _NO_CLASS) & ~np.isnan(scores), by_score, codes)
+        if config.positive_class is None:
+            events["score"] = encode_confidences(scores, None, codes)
+        else:
+            events["score"] = encode_scores(scores)
         self._set_classes(events, codes)
         models, versions = (_names(fields, path, events) for path in (paths.model, paths.version))
         return Block(events, models, versions, {p: _segment(fields, p) for p in config.segments})

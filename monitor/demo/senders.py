@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from kafka import errors as kafka_errors
 
-from monitor.config.daemon import KafkaConfig
+from monitor.config.kafka import KafkaConfig
 from monitor.config.task import Stream
 from monitor.errors import UserError
 from monitor.sources.kafka_clients import open_admin, open_producer

@@ -7,7 +7,7 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.net.compat import KafkaNetClient
 
-from monitor.config.daemon import KafkaConfig
+from monitor.config.kafka import KafkaConfig
 
 _TIMEOUT_MS = 15_000
 

@@ -10,7 +10,7 @@ from kafka import OffsetAndMetadata, TopicPartition
 from kafka import errors as kafka_errors
 from structlog.typing import FilteringBoundLogger
 
-from monitor.config.daemon import KafkaConfig
+from monitor.config.kafka import KafkaConfig
 from monitor.sources.kafka_clients import open_admin
 
 Offsets = dict[tuple[str, int], int]  # By topic and partition.

@@ -10,7 +10,7 @@ from kafka import KafkaConsumer, TopicPartition
 from kafka import errors as kafka_errors
 from structlog.typing import FilteringBoundLogger
 
-from monitor.config.daemon import KafkaConfig
+from monitor.config.kafka import KafkaConfig
 from monitor.config.task import Stream
 from monitor.config.values import MINUTE_MS
 from monitor.core.arrival import LOOKAHEAD, UNKNOWN

@@ -1,0 +1,41 @@
+"""`recallwatch demo`."""
+
+import argparse
+
+from monitor.commands import Commands, argument
+from monitor.config.values import Address, parse_duration
+
+
+def add_to(commands: Commands) -> None:
+    demo = commands.add_parser(
+        "demo",
+        help="watch a simulated fraud model fail and recover",
+        description="Runs the daemon on a simulated fraud model whose recall collapses and then "
+        "recovers, once a minute. Needs no broker, and leaves no files behind.",
+    )
+    demo.set_defaults(command=_demo)
+    address = argument(Address.parse)
+    demo.add_argument(
+        "--kafka",
+        metavar="ADDRESS",
+        type=address,
+        help="send the events through this broker, on two topics that last for the demo",
+    )
+    demo.add_argument(
+        "--duration",
+        type=argument(lambda text: parse_duration(text + "s" * text.isdecimal())),
+        help="stop after this long, such as 45s or 2m (default: at Ctrl-C)",
+    )
+    demo.add_argument(
+        "--listen",
+        metavar="ADDRESS",
+        type=address,
+        default="127.0.0.1:8742",
+        help="where to serve the metrics (default: %(default)s)",
+    )
+
+
+def _demo(arguments: argparse.Namespace) -> None:
+    from monitor.demo.run import run_demo
+
+    run_demo(arguments.listen, arguments.kafka, arguments.duration)
