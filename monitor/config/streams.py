@@ -1,7 +1,7 @@
 """Where a task's two streams come from, and where their events keep each field."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -44,6 +44,8 @@ class LabelFields(EventFields):
 
 class Source(Section):
     topic: Annotated[str | None, AfterValidator(_check_topic)] = None
+    format: Literal["json", "avro", "protobuf", "json_schema"] = "json"
+    envelope: Literal["kserve", "seldon", "sagemaker", "debezium"] | None = None
 
 
 class Predictions(Source):

@@ -23,7 +23,7 @@ from monitor.core.jit import Array
 from monitor.core.score_codes import encode_confidences, encode_scores
 from monitor.decode.fields import MAX_NAME_LENGTH, Fields
 from monitor.decode.numbers import BAD_TIME
-from monitor.decode.payloads import TOMBSTONE, UNREADABLE, Payloads
+from monitor.decode.payloads import TOMBSTONE, UNDECODABLE, UNREADABLE, Payloads
 from monitor.decode.scan import MAX_DEPTH, MAX_EVENT_BYTES, STRING, build_tree, scan
 
 _NO_CLASS, _UNKNOWN_CLASS = -1, -2
@@ -50,9 +50,12 @@ REMEDIES = {
 class Decoder:
     """Holds no state between calls, so any thread may use it."""
 
-    def __init__(self, config: TaskConfig, stream: Stream, classes: Sequence[str]) -> None:
+    def __init__(
+        self, config: TaskConfig, stream: Stream, classes: Sequence[str], needs_ids: bool = True
+    ) -> None:
         """`classes` are in the order of their codes."""
         self._config, self._is_labels = config, stream == "labels"
+        self._needs_ids = needs_ids
         self._codes = {class_key(name): code for code, name in enumerate(classes)}
         labels, predictions = config.labels.fields, config.predictions.fields
         self._fields = labels if self._is_labels else predictions
@@ -61,10 +64,11 @@ class Decoder:
         paths = [*self._fields.id, self._fields.time, self._class_path]
         paths += [labels.deleted] if self._is_labels else others
         self._columns = {path: column for column, path in enumerate(dict.fromkeys(paths))}
+        self.paths = tuple(self._columns)
         self._tree = build_tree(list(self._columns))
 
     def decode(self, payloads: Payloads) -> Block:
-        data, records = payloads
+        data, records, _ = payloads
         spans, causes = scan(data, records, self._tree)
         fields = Fields(data, spans, self._columns)
         events = np.zeros(len(records), EVENT)
@@ -75,9 +79,22 @@ class Decoder:
             spans.view(np.uint8)[causes > 0] = 0
         if records["start"].min(initial=0) < 0:
             reject(events, records["start"] == UNREADABLE, Cause.unreadable_batch)
+            reject(events, records["start"] == UNDECODABLE, Cause.unreadable_batch)
             self._read_tombstones(records, spans, events)
+        block = self._read(fields, events)
+        block.faults.update(payloads.reasons)
+        return block
 
-        self._read_ids(fields, events)
+    def decode_fields(self, fields: Fields) -> Block:
+        """For ready-made columns, one for each of `paths`. An event's offset is its row."""
+        events = np.zeros(len(fields), EVENT)
+        events["offset"] = np.arange(len(fields))
+        events["kind"] = LABEL if self._is_labels else PREDICTION
+        return self._read(fields, events)
+
+    def _read(self, fields: Fields, events: Array) -> Block:
+        if self._needs_ids:
+            self._read_ids(fields, events)
         events["time_ms"] = times_ms = fields.times(self._fields.time)
         reject(events, times_ms == BAD_TIME, Cause.bad_time)
         read = self._read_labels if self._is_labels else self._read_predictions

@@ -34,6 +34,9 @@ class Fields:
         self._data, self._spans, self._columns = data, spans, columns
         self._memory = data.data
 
+    def __len__(self) -> int:
+        return len(self._spans)
+
     def ids(self, paths: Sequence[str]) -> tuple[Array, Array]:
         """Each id's hash as two words, and whether the id is unusable."""
         hashes = np.empty((len(self._spans), 2), np.uint64)

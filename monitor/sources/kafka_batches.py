@@ -12,6 +12,7 @@ from crc32c import crc32c
 from numpy.lib.stride_tricks import sliding_window_view
 
 from monitor.core.jit import Array, Record, as_bytes, byte_at, inline, kernel
+from monitor.decode.headers import read_varint
 from monitor.decode.payloads import RECORD, TOMBSTONE, UNREADABLE, Payloads
 
 _HEADER = np.dtype(
@@ -74,33 +75,19 @@ def _find_batches(data: Array, starts: Array) -> int:
 
 
 @inline
-def _read_varint(data: Array, at: int, stop: int) -> tuple[int, int]:
-    """A zigzag integer and the index after it, which is past `stop` if the integer is broken."""
-    value = shift = 0
-    while at < stop and shift < 64:
-        byte = byte_at(data, at)
-        at += 1
-        value |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            return (value >> 1 & (1 << 63) - 1) ^ -(value & 1), at
-        shift += 7
-    return 0, stop + 1
-
-
-@inline
 def _read_record(data: Array, at: int, stop: int, header: Record, record: Record) -> int:
     """Returns the index of the next record, or -1 if this one is broken."""
-    length, at = _read_varint(data, at, stop)
+    length, at = read_varint(data, at, stop)
     if not 0 < length <= stop - at:
         return -1
     stop = at + length
-    timestamp_delta, at = _read_varint(data, at + 1, stop)  # After an unused attributes byte.
-    offset_delta, at = _read_varint(data, at, stop)
-    key_length, key_start = _read_varint(data, at, stop)
+    timestamp_delta, at = read_varint(data, at + 1, stop)  # After an unused attributes byte.
+    offset_delta, at = read_varint(data, at, stop)
+    key_length, key_start = read_varint(data, at, stop)
     if not -1 <= key_length <= stop - key_start:
         return -1
     key_stop = key_start + max(key_length, 0)
-    value_length, at = _read_varint(data, key_stop, stop)
+    value_length, at = read_varint(data, key_stop, stop)
     if at > stop or not -1 <= value_length <= stop - at:
         return -1
     record.offset = header.base_offset + offset_delta
@@ -109,6 +96,7 @@ def _read_record(data: Array, at: int, stop: int, header: Record, record: Record
         record.timestamp_ms = header.max_timestamp
     record.key_start, record.key_stop = key_start, key_stop
     record.start, record.stop = (TOMBSTONE, 0) if value_length < 0 else (at, at + value_length)
+    record.headers_start, record.headers_stop = at + max(value_length, 0), stop
     return stop
 
 
@@ -129,6 +117,7 @@ def _split_records(data: Array, headers: Array, bodies: Array, records: Array) -
                 )
                 record.timestamp_ms = header.max_timestamp
                 record.start, record.stop = UNREADABLE, 0
+                record.key_start = record.key_stop = record.headers_start = record.headers_stop = 0
 
 
 def _copy_into(packed: memoryview, room: memoryview) -> int:

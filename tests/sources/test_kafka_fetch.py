@@ -40,7 +40,7 @@ def read(broker, topic, raw, start=0, **settings):
 
 
 def unpack(fetch, scratch):
-    for data, records in fetch.payloads(scratch):
+    for data, records, _ in fetch.payloads(scratch):
         for offset, timestamp, start, stop, key_start, key_stop in records.tolist():
             value = None if start == TOMBSTONE else data[start:stop].tobytes()
             yield offset, timestamp, data[key_start:key_stop].tobytes(), value
