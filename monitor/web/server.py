@@ -15,8 +15,10 @@ from structlog.typing import FilteringBoundLogger
 
 from monitor.errors import UserError
 from monitor.notify.messages import details
+from monitor.web.access import refusal_of
 from monitor.web.baselines import reset_baselines
 from monitor.web.board import Board
+from monitor.web.connections import Gate
 from monitor.web.ingest import Ingest
 from monitor.web.metrics import BoardCollector
 from monitor.web.writes import RefusalError
@@ -25,10 +27,7 @@ from monitor.web.writes import RefusalError
 IDLE_CONNECTION_S = 75.0
 # Leaves descriptors for the state under the usual limit of 1,024.
 MAX_CONNECTIONS = 512
-_TOO_MANY_CONNECTIONS = (
-    b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nConnection: close\r\n\r\n"
-    b'{"error": "too many connections are open"}'
-)
+_PROBES = ("/-/healthy", "/-/ready")
 
 _ROUTES = """GET  /metrics
 GET  /-/healthy
@@ -49,23 +48,6 @@ def _status_text(board: Board) -> str:
     return "\n\n".join(["recallwatch", *paragraphs, *(firing or ["No alert is firing."]), _ROUTES])
 
 
-class _Gate(asyncio.Protocol):
-    """Hands a new connection to aiohttp, which has no limit of its own, or turns it away."""
-
-    def __init__(self, server: web.Server | None) -> None:
-        self._server = server
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        assert isinstance(transport, asyncio.WriteTransport)
-        if self._server is None or len(self._server.connections) >= MAX_CONNECTIONS:
-            transport.write(_TOO_MANY_CONNECTIONS)
-            transport.close()
-            return
-        handler = self._server()
-        transport.set_protocol(handler)
-        handler.connection_made(transport)
-
-
 def _build_app(board: Board, log: FilteringBoundLogger) -> web.Application:
     registry = CollectorRegistry()
     registry.register(BoardCollector(board))
@@ -83,9 +65,17 @@ def _build_app(board: Board, log: FilteringBoundLogger) -> web.Application:
             return web.Response(status=503, text="the main loop has stopped turning\n")
         return web.Response(text="healthy\n")
 
-    async def ready(_: web.Request) -> web.Response:
+    async def ready(request: web.Request) -> web.Response:
         reasons = "".join(f"{task}: {problem}\n" for task, problem in board.problems().items())
+        if reasons and refusal_of(board.config.web, request):
+            reasons = "not ready\n"  # The reasons name tasks, brokers and files.
         return web.Response(status=503 if reasons else 200, text=reasons or "ready\n")
+
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.path not in _PROBES and (refusal := refusal_of(board.config.web, request)):
+            return refusal.response
+        return await handler(request)
 
     @web.middleware
     async def answer_faults(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -99,7 +89,7 @@ def _build_app(board: Board, log: FilteringBoundLogger) -> web.Application:
             log.exception("request failed", path=request.path)
             raise
 
-    app = web.Application(middlewares=[answer_faults])
+    app = web.Application(middlewares=[answer_faults, guard])
     app.router.add_get("/", index)
     app.router.add_get("/metrics", metrics)
     app.router.add_get("/-/healthy", healthy)
@@ -122,10 +112,10 @@ def serve(board: Board, log: FilteringBoundLogger) -> Iterator[None]:
     )
     with contextlib.closing(asyncio.new_event_loop()) as loop:
         loop.run_until_complete(runner.setup())
+        assert runner.server is not None
+        gate = Gate(board, runner.server, MAX_CONNECTIONS, log)
         try:
-            server = loop.run_until_complete(
-                loop.create_server(lambda: _Gate(runner.server), *listen)
-            )
+            server = loop.run_until_complete(loop.create_server(gate, *listen))
         except OSError as error:
             reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise UserError(f"cannot listen on {listen}: {reason}; use another address") from None
@@ -136,6 +126,7 @@ def serve(board: Board, log: FilteringBoundLogger) -> Iterator[None]:
             yield
         finally:
             loop.call_soon_threadsafe(server.close)
+            asyncio.run_coroutine_threadsafe(gate.close(), loop).result()
             asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
             loop.call_soon_threadsafe(loop.stop)
             thread.join()

@@ -1,7 +1,6 @@
 """What the routes that change state share."""
 
 import asyncio
-import hmac
 from concurrent.futures import Future
 from http import HTTPStatus
 from typing import TypeVar
@@ -25,22 +24,7 @@ def retry_later(message: str) -> RefusalError:
 
 
 def authorize(board: Board, request: web.Request) -> None:
-    token = board.config.web.token
-    if token is None:
-        if not board.address.is_loopback:
-            raise RefusalError(HTTPStatus.FORBIDDEN, "set web.token to use this route")
-        # Any web page could otherwise post to a daemon on its reader's own machine.
-        if "Origin" in request.headers:
-            raise RefusalError(HTTPStatus.FORBIDDEN, "a web page may not use this route")
-        return
-    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    tokens = (text.strip().encode(errors="replace") for text in (given, token.get_secret_value()))
-    if not (hmac.compare_digest(*tokens) and scheme.lower() == "bearer"):
-        raise RefusalError(
-            HTTPStatus.UNAUTHORIZED,
-            "send the header Authorization: Bearer TOKEN, with the config's web.token",
-            **{"WWW-Authenticate": "Bearer"},
-        )
+    """The server has checked access before any route is called."""
 
 
 def find_watch(board: Board, task: str) -> Watch:

@@ -98,7 +98,7 @@ FILE_MISTAKES = {
     "tasks: {a: }\nweb: {token_file: absent}": (
         "web.token_file: cannot be read: No such file or directory"
     ),
-    "tasks: {a: }\nweb: {listen: ':80'}": (
+    "tasks: {a: }\nweb: {listen: ':80', read_token: r}": (
         "web.token: is needed, as task a takes events over HTTP on 0.0.0.0:80; "
         "set token or token_file, or listen on 127.0.0.1"
     ),

@@ -53,6 +53,7 @@ class Daemon:
         self.folder, self.process = Path(folder), None
         self.folder.mkdir(parents=True, exist_ok=True)
         self.address = f"127.0.0.1:{free_port()}"
+        self.tls = None  # A client's context, for a daemon that speaks TLS.
         self.state_dir = self.folder / "state"
         self.config_path, self.log_path = self.folder / "config.yaml", self.folder / "daemon.log"
         self.config = {"tasks": tasks, "state_dir": str(self.state_dir), **settings}
@@ -96,9 +97,10 @@ class Daemon:
             self.stop(signal.SIGKILL)
 
     def request(self, path, body=None, **headers):
-        request = urllib.request.Request(f"http://{self.address}{path}", body, headers)
+        scheme = "https" if self.tls else "http"
+        request = urllib.request.Request(f"{scheme}://{self.address}{path}", body, headers)
         try:
-            response = urllib.request.urlopen(request, timeout=60)
+            response = urllib.request.urlopen(request, timeout=60, context=self.tls)
         except urllib.error.HTTPError as error:
             response = error
         with response:

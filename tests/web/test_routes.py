@@ -107,15 +107,6 @@ def test_a_wide_matrix_leaves_out_its_empty_cells(daemon):
     assert len(scrape.select("recall", task="wide", window="5m")) == 11
 
 
-def test_a_token_guards_ingest_and_stays_out_of_the_log(new_daemon):
-    daemon = new_daemon({"fraud": {}}, web={"token": "s3cret"}, log={"level": "debug"}).start()
-    for header in ({}, {"Authorization": "Bearer wrông"}, {"Authorization": "Basic s3cret"}):
-        assert daemon.post("fraud", "predictions", GOOD, **header)[0] == 401
-    assert daemon.post("fraud", "predictions", GOOD, Authorization="Bearer s3cret")[0] == 200
-    assert daemon.scrape().total("events_total") == 2
-    assert "s3cret" not in daemon.log_path.read_text()
-
-
 def test_with_no_broker_it_is_healthy_but_not_ready_and_says_why(new_daemon):
     address = f"127.0.0.1:{free_port()}"
     tasks = {"fraud": {"labels": {"topic": "truth"}}}
