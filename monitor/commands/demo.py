@@ -4,6 +4,7 @@ import argparse
 
 from monitor.commands import Commands, argument
 from monitor.config.values import Address, parse_duration
+from monitor.errors import UserError
 
 
 def add_to(commands: Commands) -> None:
@@ -22,6 +23,12 @@ def add_to(commands: Commands) -> None:
         help="send the events through this broker, on two topics that last for the demo",
     )
     demo.add_argument(
+        "--traffic-only",
+        action="store_true",
+        help="with --kafka: run no daemon, and send to recallwatch-demo.predictions and "
+        "recallwatch-demo.labels, which are created and kept",
+    )
+    demo.add_argument(
         "--duration",
         type=argument(lambda text: parse_duration(text + "s" * text.isdecimal())),
         help="stop after this long, such as 45s or 2m (default: at Ctrl-C)",
@@ -31,11 +38,16 @@ def add_to(commands: Commands) -> None:
         metavar="ADDRESS",
         type=address,
         default="127.0.0.1:8742",
-        help="where to serve the metrics (default: %(default)s)",
+        help="where to serve the status page and the metrics (default: %(default)s)",
     )
 
 
 def _demo(arguments: argparse.Namespace) -> None:
-    from monitor.demo.run import run_demo
+    from monitor.demo.run import run_demo, run_traffic
 
-    run_demo(arguments.listen, arguments.kafka, arguments.duration)
+    if not arguments.traffic_only:
+        run_demo(arguments.listen, arguments.kafka, arguments.duration)
+    elif arguments.kafka:
+        run_traffic(arguments.kafka, arguments.duration)
+    else:
+        raise UserError("--traffic-only needs a broker to send to; add --kafka ADDRESS")

@@ -28,11 +28,14 @@ def http_sender(board: Board, task: str) -> Send:
 
 
 @contextlib.contextmanager
-def kafka_sender(config: KafkaConfig, topics: Mapping[Stream, str]) -> Iterator[Send]:
-    """Creates the topics, and deletes them afterwards."""
+def kafka_sender(
+    config: KafkaConfig, topics: Mapping[Stream, str], *, keep_topics: bool
+) -> Iterator[Send]:
+    """Creates the topics that are missing."""
     try:
         with open_admin(config) as admin, open_producer(config) as producer:
-            admin.create_topics({name: {"num_partitions": 3} for name in topics.values()})
+            if missing := set(topics.values()) - set(admin.list_topics()):
+                admin.create_topics({name: {"num_partitions": 3} for name in missing})
 
             def send(stream: Stream, events: list[bytes]) -> None:
                 for event in events:
@@ -43,9 +46,10 @@ def kafka_sender(config: KafkaConfig, topics: Mapping[Stream, str]) -> Iterator[
                 yield send
             finally:
                 producer.close(timeout=1)
-                admin.delete_topics(list(topics.values()))
+                if not keep_topics:
+                    admin.delete_topics(list(topics.values()))
     except kafka_errors.KafkaError as error:
         raise UserError(
             f"cannot use Kafka at {config.bootstrap_servers[0]}: {type(error).__name__}; "
-            "start a broker with `make kafka`, or leave --kafka out"
+            "check the address, or start a broker with `make kafka`"
         ) from None
