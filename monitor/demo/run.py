@@ -61,14 +61,14 @@ def run_traffic(kafka: Address, duration_ms: int | None) -> None:
 
 
 def _config(listen: Address, kafka: Address | None, state_dir: str) -> Config:
-    web = {"listen": str(listen), "token": secrets.token_urlsafe()}
+    web = {"listen": str(listen), "token": secrets.token_urlsafe(), "anonymous_read": True}
     settings: dict[str, Any] = {"state_dir": state_dir, "web": web}
-    sources = {}
+    sources: dict[str, Any] = {}
     if kafka:
         settings["kafka"] = {"bootstrap_servers": [str(kafka)], "group_prefix": task.TOPIC_PREFIX}
         topics = task.topics(f"{task.TOPIC_PREFIX}-{secrets.token_hex(4)}")
         sources = {stream: {"topic": topic} for stream, topic in topics.items()}
-    return Config.model_validate(settings | {"tasks": {task.NAME: {**task.SETTINGS, **sources}}})
+    return Config.model_validate(settings | {"tasks": {task.NAME: task.SETTINGS | sources}})
 
 
 def _interruption() -> threading.Event:
