@@ -14,13 +14,14 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from structlog.typing import FilteringBoundLogger
 
 from monitor.errors import UserError
-from monitor.notify.messages import details
 from monitor.web.access import refusal_of
 from monitor.web.baselines import reset_baselines
 from monitor.web.board import Board
 from monitor.web.connections import Gate
 from monitor.web.ingest import Ingest
 from monitor.web.metrics import BoardCollector
+from monitor.web.rejections import list_rejections
+from monitor.web.status_page import add_page_routes
 from monitor.web.writes import RefusalError
 
 # Longer than the 60 seconds for which load balancers commonly keep an idle connection.
@@ -29,32 +30,16 @@ IDLE_CONNECTION_S = 75.0
 MAX_CONNECTIONS = 512
 _PROBES = ("/-/healthy", "/-/ready")
 
-_ROUTES = """GET  /metrics
-GET  /-/healthy
-GET  /-/ready
-POST /api/v1/tasks/TASK/predictions
-POST /api/v1/tasks/TASK/labels
-POST /api/v1/tasks/TASK/baselines/reset
-"""
 
-
-def _status_text(board: Board) -> str:
-    paragraphs = [f"{task}: {problem}" for task, problem in board.problems().items()]
-    firing = [
-        f"FIRING {task}: {notice.summary}\n{details(notice)}"
-        for task, watch in board.watches.items()
-        for notice in watch.snapshot.mail.firing.values()
-    ]
-    return "\n\n".join(["recallwatch", *paragraphs, *(firing or ["No alert is firing."]), _ROUTES])
+async def _add_safe_headers(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    response.headers.setdefault("Cache-Control", "no-store")
 
 
 def _build_app(board: Board, log: FilteringBoundLogger) -> web.Application:
     registry = CollectorRegistry()
     registry.register(BoardCollector(board))
     ProcessCollector(registry=registry)
-
-    async def index(_: web.Request) -> web.Response:
-        return web.Response(text=_status_text(board), headers={"X-Content-Type-Options": "nosniff"})
 
     async def metrics(_: web.Request) -> web.Response:
         body = await asyncio.to_thread(generate_latest, registry)
@@ -90,10 +75,12 @@ def _build_app(board: Board, log: FilteringBoundLogger) -> web.Application:
             raise
 
     app = web.Application(middlewares=[answer_faults, guard])
-    app.router.add_get("/", index)
+    app.on_response_prepare.append(_add_safe_headers)
+    add_page_routes(app, board)
     app.router.add_get("/metrics", metrics)
     app.router.add_get("/-/healthy", healthy)
     app.router.add_get("/-/ready", ready)
+    app.router.add_get("/api/v1/tasks/{task}/rejections", partial(list_rejections, board))
     app.router.add_post("/api/v1/tasks/{task}/{stream:predictions|labels}", Ingest(board).handle)
     app.router.add_post("/api/v1/tasks/{task}/baselines/reset", partial(reset_baselines, board))
     return app

@@ -1,0 +1,66 @@
+// Alerts, with their evidence and their causes.
+
+import { h } from "./dom.js";
+import { brief, count, interval, moment, percent, plural, ratio, words } from "./format.js";
+import { badge } from "./parts.js";
+
+const SHOWN_AT_ONCE = 3;
+const CAUSES = {
+  segment: "One segment",
+  mix: "A change of mix",
+  threshold: "The threshold",
+  ranking: "The ranking",
+  broad: "A broad fall",
+};
+
+function evidence(alert) {
+  return [
+    alert.began_at && `began about ${moment(alert.began_at)}`,
+    alert.fired_at && `fired ${moment(alert.fired_at)}`,
+    alert.pairs != null && `after ${plural(alert.pairs, "pair")}`,
+    alert.resolved_at && `resolved ${moment(alert.resolved_at)}`,
+    alert.trials > 0 && `${count(alert.hits)} of ${count(alert.trials)} as it fired`,
+    alert.interval && `95% interval ${interval(alert.interval)}`,
+  ];
+}
+
+function causeFigures({ segment, ranking }) {
+  return [
+    segment && `${segment.field} ${segment.value}: ${ratio(segment.before)} → ${ratio(segment.after)}`,
+    segment && `its share ${percent(segment.share_before)} → ${percent(segment.share_after)}`,
+    ranking && `ROC AUC ${ratio(ranking.roc_auc_before)} → ${ratio(ranking.roc_auc_after)}`,
+    ranking?.threshold != null &&
+      `threshold ${brief(ranking.threshold)} gives recall ${ratio(ranking.recall)}, precision ${ratio(ranking.precision)}`,
+  ];
+}
+
+const itemised = (items) => h("p.items", {}, items.filter(Boolean).map((item) => h("span", {}, item)));
+
+function alertItem(alert, href) {
+  const { cause } = alert;
+  const tone = alert.resolved_at ? "" : alert.severity === "critical" ? "bad" : "warn";
+  const key = JSON.stringify(["task", "alert", "model", "version", "class", "segment", "segment_value", "window"].map((part) => alert[part]));
+  return h("li.alert", { class: tone, key: alert.resolved_at ? null : key },
+    h("div", {},
+      h("p.summary", {},
+        badge(tone, alert.resolved_at ? "resolved" : alert.severity),
+        href ? h("a", { href }, alert.summary) : alert.summary,
+      ),
+      itemised([[alert.task, words(alert.alert)].filter(Boolean).join(": "), ...evidence(alert)]),
+    ),
+    cause && h("div.cause", {},
+      h("p", {}, h("strong", {}, CAUSES[cause.kind] ?? cause.kind, ". "), cause.summary),
+      itemised(causeFigures(cause)),
+    ),
+  );
+}
+
+export function alertList(alerts, linkOf = () => null) {
+  if (!alerts.length) return null;
+  const list = (some) => h("ul.stack", {}, some.map((alert) => alertItem(alert, linkOf(alert))));
+  const rest = alerts.slice(SHOWN_AT_ONCE);
+  return h("section.alerts.stack", { "aria-label": "Alerts" },
+    list(alerts.slice(0, SHOWN_AT_ONCE)),
+    rest.length > 0 && h("details", {}, h("summary", {}, plural(rest.length, "more alert")), list(rest)),
+  );
+}

@@ -1,0 +1,94 @@
+// Tables that take a model's scores apart: by class, by segment, by label and against its rivals.
+
+import { h } from "./dom.js";
+import { count, duration, percent, plural, ratio, seriesName } from "./format.js";
+import {
+  badge, card, gauge, gaugeColumn, numberColumn, ratioColumn, remark, table, textColumn,
+} from "./parts.js";
+import { choose } from "./state.js";
+
+const MOST_DELAYS = 100;
+const rowsOf = (byName) => Object.entries(byName).map(([name, figures]) => ({ ...figures, name }));
+const worstFirst = (byName) => rowsOf(byName).sort((a, b) => (a.recall ?? 2) - (b.recall ?? 2));
+const firingMark = (alerts, isAbout) =>
+  alerts.some((alert) => !alert.resolved_at && isAbout(alert)) && badge("bad", "firing");
+const SCORE_COLUMNS = [
+  gaugeColumn("Recall", "recall"),
+  ratioColumn("Precision", "precision"),
+  ratioColumn("F1", "f1", "optional"),
+];
+
+export function classesCard({ total, alerts }, className) {
+  if (!total.classes) return null;
+  const pick = ({ name }) => [
+    h("button.link", { type: "button", onclick: () => choose({ class: name }) }, name),
+    firingMark(alerts, (alert) => alert.class === name),
+  ];
+  const columns = [textColumn("Class", pick), numberColumn("Support", (row) => count(row.support)), ...SCORE_COLUMNS];
+  const propsOf = ({ name }) => ({ key: name, class: name === className && "selected" });
+  return card("classes", "Classes", "lowest recall first", table(columns, worstFirst(total.classes), propsOf));
+}
+
+export function segmentCards({ segments, alerts, positive }) {
+  return Object.entries(segments).map(([field, values], index) => {
+    const named = ({ name }) => [
+      name,
+      firingMark(alerts, (alert) => alert.segment === field && alert.segment_value === name),
+    ];
+    const columns = [textColumn("Value", named), numberColumn("Pairs", (row) => count(row.pairs)), ...SCORE_COLUMNS];
+    const aside = `${positive == null ? "macro averages, " : ""}lowest recall first`;
+    return card(`segments field-${index}`, `By ${field}`, aside, table(columns, worstFirst(values)));
+  });
+}
+
+export function labelsCard({ labels }) {
+  const coverage = table(
+    [
+      textColumn("Predicted", (row) => row.name),
+      numberColumn("Predictions", (row) => count(row.predictions)),
+      numberColumn("Labelled", (row) => count(row.labelled), "optional"),
+      numberColumn("Share labelled", (row) => gauge(row.share, null, percent)),
+    ],
+    rowsOf(labels.coverage),
+  );
+  const delays = table(
+    [
+      textColumn("Actual", (row) => row.actual),
+      textColumn("Predicted", (row) => row.predicted),
+      numberColumn("Pairs", (row) => count(row.pairs), "optional"),
+      numberColumn("Median delay", (row) => duration(row.median)),
+      numberColumn("90% within", (row) => duration(row.p90)),
+    ],
+    labels.delays.length > MOST_DELAYS
+      ? labels.delays.toSorted((a, b) => b.pairs - a.pairs).slice(0, MOST_DELAYS)
+      : labels.delays,
+  );
+  const warnings = labels.warnings.length;
+  return card("labels", "Labels", warnings ? badge("warn", plural(warnings, "warning")) : "no warning",
+    coverage,
+    labels.delays.length > 0 && delays,
+    labels.delays.length > MOST_DELAYS && remark(`Delays are shown for the ${MOST_DELAYS} fullest cells.`),
+  );
+}
+
+const VERDICTS = { own: ["good", "this is better"], other: ["warn", "other is better"] };
+const pValue = (p) => (p != null && p < 0.001 ? "<0.001" : ratio(p));
+
+export function comparisonCards({ comparisons, positive }) {
+  return comparisons.map((comparison, index) => {
+    const named = (test) => [test.metric, positive == null && test.class != null && ` of ${test.class}`];
+    const columns = [
+      textColumn("Metric", named),
+      ratioColumn("This", "own"),
+      ratioColumn("Other", "other"),
+      numberColumn("Right alone", (test) => `${count(test.only_own)} : ${count(test.only_other)}`, "optional"),
+      numberColumn("p", (test) => pValue(test.p_value), "optional"),
+      numberColumn("Verdict", (test) => badge(...(VERDICTS[test.better] ?? ["", "no clear lead"]))),
+    ];
+    const aside = `on the same ${plural(comparison.pairs, "id")}`;
+    return card(`comparison rival-${index}`, `Against ${seriesName(comparison)}`, aside,
+      table(columns, comparison.tests),
+      remark("Right alone: the ids that only this model got right, and those that only the other did."),
+    );
+  });
+}

@@ -1,0 +1,85 @@
+// All that is known about one model, in a window or in a file.
+
+import { classesCard, comparisonCards, labelsCard, segmentCards } from "./breakdowns.js";
+import { h } from "./dom.js";
+import { count, percent, plural, ratio } from "./format.js";
+import { isWide, matrixCard } from "./matrix.js";
+import { card, facts, notice, remark } from "./parts.js";
+import { choose, chosen } from "./state.js";
+import { thresholdCard } from "./threshold.js";
+import { trendCards } from "./trends.js";
+
+const OTHER_SCORES = {
+  f1: "F1",
+  accuracy: "Accuracy",
+  majority_accuracy: "Majority guess",
+  balanced_accuracy: "Balanced accuracy",
+  mcc: "MCC",
+  npv: "NPV",
+  prevalence: "Prevalence",
+};
+const RANKING_SCORES = {
+  roc_auc: "ROC AUC",
+  average_precision: "Average precision",
+  calibration_error: "Calibration error",
+};
+
+function scoresCard({ total, positive }) {
+  const named = (names) => Object.entries(names).map(([key, name]) => [name, ratio(total[key]), total[key]]);
+  const estimated = total.estimated && remark(
+    `Estimates come from the scores of ${plural(total.estimated.predictions, "prediction")}, with no labels. `,
+    "They assume calibrated scores, and cannot see a change in what the scores mean.",
+  );
+  return card("scores", "Other scores", positive == null && "F1, NPV and prevalence are macro averages",
+    facts([
+      ...named(OTHER_SCORES),
+      ...named(RANKING_SCORES).filter(([, , value]) => value != null),
+      total.cost != null && ["Cost", count(total.cost)],
+    ]),
+    estimated,
+  );
+}
+
+function classPicker(classes, className) {
+  const onchange = (event) => choose({ class: classes[event.target.selectedIndex - 1] });
+  return h("label.muted", {}, "Trends of ",
+    h("select", { onchange, value: classes.indexOf(className) },
+      h("option", { value: -1 }, "the macro average"),
+      classes.map((name, value) => h("option", { value }, name)),
+    ),
+  );
+}
+
+function cautions({ window, total, labels }) {
+  return [
+    window?.coverage < 1 && notice("", "Partial window.",
+      `Counting covers ${percent(window.coverage)} of ${window.name}: it began, or had a gap, within that time.`,
+    ),
+    !total.pairs && notice("", "No pairs.", "No prediction has been joined with a label, so the ratios are undefined."),
+    labels.warnings.map((warning) => notice("warn", "These figures may mislead.", warning.summary)),
+  ];
+}
+
+export function modelSection(model, period) {
+  const { positive, classes } = model;
+  const className = positive == null && classes.includes(chosen.class) ? chosen.class : null;
+  const head = h("header.heading", {},
+    h("h2", {}, model.model, " ", h("span.version", {}, model.version)),
+    positive == null ? classPicker(classes, className) : h("span.muted", {}, "positive class ", h("b", {}, positive)),
+    h("span.muted.end", {}, period),
+  );
+  return h("section.model", { "aria-label": "Model" },
+    head,
+    h("div.stack", {}, cautions(model)),
+    h("div.cards.three", {}, trendCards(model, className)),
+    h("div.cards", { class: (isWide(model) || classes.length > 5) && "many-classes" },
+      matrixCard(model),
+      scoresCard(model),
+      thresholdCard(model),
+      classesCard(model, className),
+      segmentCards(model),
+      comparisonCards(model),
+      labelsCard(model),
+    ),
+  );
+}

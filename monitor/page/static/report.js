@@ -1,0 +1,53 @@
+// A report on files, drawn from the JSON that its own page holds.
+
+import { alertList } from "./alerts.js";
+import { h, renderer } from "./dom.js";
+import { problemItem } from "./events.js";
+import { byUrgency, fleetCard, isSameSeries } from "./fleet.js";
+import { capital, moment, plural, words } from "./format.js";
+import { modelSection } from "./model.js";
+import { card, masthead, notice, remark } from "./parts.js";
+import { chosen, follow, linkTo } from "./state.js";
+
+const report = JSON.parse(document.getElementById("report").textContent);
+const render = renderer(document.getElementById("page"));
+
+function reportRow(model) {
+  const alerts = model.alerts.length;
+  const calm = model.total.pairs ? ["good", "no alert"] : ["", "no pairs"];
+  const series = { model: model.model, version: model.version };
+  return { ...model.total, ...series, alerts, href: linkTo(series), health: alerts ? ["bad", plural(alerts, "alert")] : calm };
+}
+
+function inputCard({ stream, file, rows, problems }, index) {
+  const item = ({ problem, rows, summary, examples }) =>
+    problemItem(problem, capital(words(problem)), `${plural(rows, "row")}: ${summary}`, examples);
+  return card(`input file-${index}`, capital(stream), `${plural(rows, "row")} of ${file}`,
+    problems.length ? h("ul", {}, problems.map(item)) : remark("No row had a problem."),
+  );
+}
+
+function draw() {
+  const rows = report.models.map(reportRow);
+  const selected = rows.find((row) => isSameSeries(row, chosen)) ?? byUrgency(rows)[0];
+  const model = report.models.find((model) => isSameSeries(model, selected));
+  const period = report.start && `${moment(report.start)} to ${moment(report.end)} UTC`;
+  const alerts = [...(report.alerts ?? []), ...(model?.alerts ?? [])];
+  const files = [...new Set(report.inputs?.map(({ file }) => file))].join(", ");
+  render(
+    masthead(report.task ? `report on ${report.task}` : "report", h("span.muted.end", {}, files)),
+    h("main.stack", {},
+      h("div.stack", {}, report.notes?.map((text) => notice("", null, text))),
+      model ? fleetCard(rows, selected) : notice("warn", "No model.", "The files held no usable prediction."),
+      alertList(alerts),
+      model && modelSection(model, period),
+      report.inputs && h("section", { "aria-label": "Files" },
+        h("header.heading", {}, h("h2", {}, "Files")),
+        h("div.cards", {}, report.inputs.map(inputCard)),
+      ),
+    ),
+  );
+}
+
+follow(draw, draw);
+draw();
