@@ -1,4 +1,4 @@
-"""Makes one kafka-python consumer return fetched bytes. All use of its private parts is here.
+"""Makes one kafka-python consumer return fetched bytes, through its private parts.
 
 No public call returns raw batches, and building a Python object for each record costs ten times
 as much as all the rest of our work. Connections, leaders, epochs, errors and positions remain

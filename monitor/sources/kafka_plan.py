@@ -23,14 +23,14 @@ class Topic(NamedTuple):
 
 
 def describe_topics(admin: KafkaAdminClient, names: Mapping[Stream, str]) -> dict[Stream, Topic]:
-    found = {topic["name"]: topic for topic in admin.describe_topics(list(names.values()))}
+    found = {topic["name"]: topic for topic in admin.describe_topics(sorted(set(names.values())))}
     topics = {}
     for stream, name in names.items():
         error = kafka_errors.for_code(found[name]["error_code"])
         if error is kafka_errors.UnknownTopicOrPartitionError:
             raise InputError(f'topic "{name}" does not exist; create it, or mend {stream}.topic')
         if error is not kafka_errors.NoError:
-            raise error(name)
+            raise error({name})
         partitions = frozenset(each["partition_index"] for each in found[name]["partitions"])
         topics[stream] = Topic(name, str(found[name].get("topic_id")), partitions)
     return topics

@@ -6,15 +6,17 @@ These offsets are never read back: the ones that count are saved with the state.
 import threading
 from collections.abc import Callable
 
-from kafka import OffsetAndMetadata, TopicPartition
+from kafka import KafkaAdminClient, OffsetAndMetadata, TopicPartition
 from kafka import errors as kafka_errors
 from structlog.typing import FilteringBoundLogger
 
 from monitor.config.kafka import KafkaConfig
 from monitor.sources.kafka_clients import open_admin
+from monitor.sources.kafka_problems import explain_error
 
 Offsets = dict[tuple[str, int], int]  # By topic and partition.
 _INTERVAL_S = 2.0
+_DENIED_S = 60.0  # Brokers write each denial to their audit log.
 # Kafka forgets the offsets of a group that has been silent for a week.
 _INTERVALS_PER_REFRESH = 300
 
@@ -44,9 +46,11 @@ class ProgressReporter:
                 if not self._is_failing:
                     self._log.warning(
                         "cannot commit offsets; counts are unaffected, but lag tools may be behind",
-                        error=type(error).__name__,
+                        error=explain_error(error, self._config),
                     )
                 self._is_failing = True
+                if isinstance(error, kafka_errors.AuthorizationError):
+                    self._stopping.wait(_DENIED_S)
 
     def _report_for_a_while(self) -> None:
         reported: dict[str, Offsets] = {}
@@ -54,15 +58,17 @@ class ProgressReporter:
             for _ in range(_INTERVALS_PER_REFRESH):
                 for task, offsets in self._offsets().items():
                     if offsets and offsets != reported.get(task):
-                        results = admin.alter_group_offsets(
-                            f"{self._config.group_prefix}.{task}",
-                            {
-                                TopicPartition(*k): OffsetAndMetadata(v, "", -1)
-                                for k, v in offsets.items()
-                            },
-                        )
-                        if errors := set(results.values()) - {kafka_errors.NoError}:
-                            raise errors.pop()
+                        _commit(admin, f"{self._config.group_prefix}.{task}", offsets)
                         reported[task], self._is_failing = offsets, False
                 if self._stopping.wait(_INTERVAL_S):
                     return
+
+
+def _commit(admin: KafkaAdminClient, group: str, offsets: Offsets) -> None:
+    wanted = {TopicPartition(*k): OffsetAndMetadata(v, "", -1) for k, v in offsets.items()}
+    try:
+        results = admin.alter_group_offsets(group, wanted)
+        if errors := set(results.values()) - {kafka_errors.NoError}:
+            raise errors.pop()
+    except kafka_errors.GroupAuthorizationFailedError:
+        raise kafka_errors.GroupAuthorizationFailedError({group}) from None

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from kafka import KafkaConsumer, TopicPartition
@@ -21,8 +21,10 @@ from monitor.sources.kafka_batches import BadFetchError, Fetch, new_scratch
 from monitor.sources.kafka_clients import open_admin, open_consumer
 from monitor.sources.kafka_fetch import RawFetcher
 from monitor.sources.kafka_plan import InputError, Logs, plan_starts
+from monitor.sources.kafka_problems import explain_error, is_refusal
 
 Send = Callable[[Sequence[Layout | Delivery]], None]
+Inputs = dict[TopicPartition, list[InputId]]  # Two, where the streams share a topic.
 
 # An outage looks like silence to a consumer, so the broker is asked for its end offsets: often
 # while events wait for the clock, and less so when idle.
@@ -33,7 +35,7 @@ _PRODUCER_DELAY_MS = 200
 _HELD_EVENTS = 100_000
 _MAX_SURVEYS_KEPT = 64
 _GLANCE_MS = 10
-_RETRY_S = 1.0
+_RETRY_S, _LOGIN_RETRY_S = 1.0, 5.0
 _STUCK_S = 30.0
 _READ_HISTORY = "they are behind the task's clock; to read them, move the task's state folder away"
 
@@ -84,15 +86,18 @@ class KafkaReader:
                 self._report("an offset is no longer on the broker")
             except (kafka_errors.KafkaError, OSError) as error:
                 servers = ",".join(map(str, self._config.bootstrap_servers))
-                self._report(f"cannot read from Kafka at {servers}: {type(error).__name__}")
+                self._report(
+                    f"cannot read from Kafka at {servers}: {explain_error(error, self._config)}",
+                    _LOGIN_RETRY_S if is_refusal(error) else _RETRY_S,
+                )
             except Exception as error:
                 self._report(f"the reader failed: {type(error).__name__}", exc_info=True)
 
-    def _report(self, problem: str, exc_info: bool = False) -> None:
+    def _report(self, problem: str, wait_s: float = _RETRY_S, exc_info: bool = False) -> None:
         if problem != self.problem and not self._stopping.is_set():
             self._log.error("input unavailable", problem=problem, exc_info=exc_info)
         self.problem = problem
-        self._stopping.wait(_RETRY_S)
+        self._stopping.wait(wait_s)
 
     def _plan(self, logs: Logs) -> None:
         config = self._task.config
@@ -123,10 +128,12 @@ class KafkaReader:
 
     def _read(self, logs: Logs, consumer: KafkaConsumer) -> None:
         """Returns when stopped, when the topics have changed, or to try a new consumer."""
-        inputs = {partition: key for key, partition in logs.partitions.items()}
+        inputs: Inputs = {}
+        for key, partition in logs.partitions.items():
+            inputs.setdefault(partition, []).append(key)
         consumer.assign(list(inputs))
-        for partition, key in inputs.items():
-            consumer.seek(partition, self._positions[key].offset)
+        for partition, keys in inputs.items():
+            consumer.seek(partition, min(self._positions[key].offset for key in keys))
         fetcher = RawFetcher(consumer)
         # For each partition, the end offsets not yet reached, and when each was the end.
         goals: dict[InputId, deque[tuple[int, int]]] = {key: deque() for key in logs.partitions}
@@ -138,8 +145,10 @@ class KafkaReader:
                     return
                 surveyed_at = time.monotonic()
             self._confirm(goals)
-            paused = self._throttle(logs, consumer)
-            lagging = [key for key, ahead in goals.items() if ahead and key not in paused]
+            paused = self._throttle(inputs, consumer)
+            lagging = [
+                k for k, ahead in goals.items() if ahead and logs.partitions[k] not in paused
+            ]
             if paused:
                 # A broker takes one fetch at a time, and a paused partition may resume at any
                 # moment: an empty fetch must not keep it waiting.
@@ -150,7 +159,9 @@ class KafkaReader:
                 self._deliver(deliveries)
             if fetches or not lagging:
                 working_at = time.monotonic()
-                self._note_working()
+                # Only a fetch shows that a topic may be read, and only its answer sets this mark.
+                if self.problem and None not in map(consumer.highwater, inputs.keys() - paused):
+                    self._note_working()
             elif time.monotonic() - working_at > _STUCK_S:
                 # Most likely a long transaction, which is no fault: the clock shows the lag.
                 self._note_working()
@@ -185,20 +196,35 @@ class KafkaReader:
         if reached:
             self._send(list(reached.values()))
 
-    def _throttle(self, logs: Logs, consumer: KafkaConsumer) -> set[InputId]:
+    def _throttle(self, inputs: Inputs, consumer: KafkaConsumer) -> set[TopicPartition]:
         """Pauses the partitions that have run too far ahead of the clock, and returns them."""
-        share = max(2 * LOOKAHEAD, _HELD_EVENTS // len(logs.partitions))
-        ahead = {k for k in logs.partitions if self._delivered[k] - self._task.released(k) > share}
-        wanted, paused = {logs.partitions[key] for key in ahead}, consumer.paused()
-        consumer.pause(*(wanted - paused))
-        consumer.resume(*(paused - wanted))
+        share = max(2 * LOOKAHEAD, _HELD_EVENTS // sum(map(len, inputs.values())))
+        ahead = {
+            partition
+            for partition, keys in inputs.items()
+            if all(self._delivered[key] - self._task.released(key) > share for key in keys)
+        }
+        paused = consumer.paused()
+        consumer.pause(*(ahead - paused))
+        consumer.resume(*(paused - ahead))
         return ahead
 
-    def _decode(self, key: InputId, fetch: Fetch) -> list[Delivery]:
-        end = self._positions[key]._replace(offset=fetch.next_offset)
+    def _decode(self, keys: list[InputId], fetch: Fetch) -> Iterator[Delivery]:
+        for key in keys:
+            if self._positions[key].offset < fetch.next_offset:
+                yield from self._decode_for(key, fetch)
+
+    def _decode_for(self, key: InputId, fetch: Fetch) -> list[Delivery]:
+        start = self._positions[key]
+        end = start._replace(offset=fetch.next_offset)
         deliveries = []
         for payloads in fetch.payloads(self._scratch):
-            after = end._replace(offset=int(payloads.records["offset"][-1]) + 1)
+            offsets = payloads.records["offset"]
+            # The stream that shares this partition may be further behind.
+            if (first := offsets.searchsorted(start.offset)) == len(offsets):
+                continue
+            payloads = payloads._replace(records=payloads.records[first:])
+            after = end._replace(offset=int(offsets[-1]) + 1)
             deliveries.append(Delivery(key, after, self._decoders[key.stream].decode(payloads)))
         last = deliveries.pop() if deliveries else Delivery(key, end)
         return [*deliveries, replace(last, position=end)]

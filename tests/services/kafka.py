@@ -32,12 +32,22 @@ def jars():
 
 
 class Broker:
-    def __init__(self, folder, port=None, for_benchmarks=False, proxy_port=None, **settings):
+    def __init__(
+        self,
+        folder,
+        port=None,
+        for_benchmarks=False,
+        proxy_port=None,
+        listeners=None,
+        java_options=(),
+        **settings,
+    ):
+        """`listeners` gives the protocol and the port of each further one, by name."""
         self.folder, self.port, self.process = Path(folder), port or free_port(), None
         self.address = f"127.0.0.1:{self.port}"
         self.cluster_id = "c" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
         controller = f"127.0.0.1:{free_port()}"
-        self._java = ["java", "-Xmx1g", "-cp", f"{jars()}/*"]
+        self._java = ["java", "-Xmx1g", *java_options, "-cp", f"{jars()}/*"]
         if not for_benchmarks:
             self._java += ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]  # Starts sooner.
         self._properties = self.folder / "server.properties"
@@ -47,6 +57,8 @@ class Broker:
             "controller.quorum.voters": f"1@{controller}",
             "controller.listener.names": "CONTROLLER",
             "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
+            "advertised.listeners": f"PLAINTEXT://{self.address}",
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
             "log.dirs": self.folder / "data",
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,
@@ -55,15 +67,15 @@ class Broker:
             "transaction.state.log.num.partitions": 1,
             **settings,
         }
-        if proxy_port:  # A second listener, whose clients are told to come through the proxy.
+        self.listeners = dict(listeners or {})
+        if proxy_port:  # Its clients are told to come through the proxy.
             self.behind_proxy = free_port()
-            settings["listeners"] += f",PROXIED://127.0.0.1:{self.behind_proxy}"
-            settings["advertised.listeners"] = (
-                f"PLAINTEXT://{self.address},PROXIED://127.0.0.1:{proxy_port}"
-            )
-            settings["listener.security.protocol.map"] = (
-                "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,PROXIED:PLAINTEXT"
-            )
+            self.listeners["PROXIED"] = "PLAINTEXT", self.behind_proxy
+        for name, (protocol, bound) in self.listeners.items():
+            advertised = proxy_port if name == "PROXIED" else bound
+            settings["listeners"] += f",{name}://127.0.0.1:{bound}"
+            settings["advertised.listeners"] += f",{name}://127.0.0.1:{advertised}"
+            settings["listener.security.protocol.map"] += f",{name}:{protocol}"
         self.folder.mkdir(parents=True, exist_ok=True)
         self._properties.write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
         storage = [
