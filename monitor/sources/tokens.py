@@ -66,9 +66,7 @@ def _ask_endpoint(config: OAuthConfig) -> tuple[str, float]:
     token, life_s = reply.get("access_token"), str(reply.get("expires_in"))
     if status != HTTPStatus.OK or not isinstance(token, str):
         answer = f"{status} {reply.get('error', 'and no token')!s:.40}"
-        raise TokenError(
-            f"{endpoint} answered {answer}; check oauth.token_url, client_id, client_secret and scope"
-        )
+        raise TokenError(f"{endpoint} answered {answer}; check the client, secret and scope")
     return token, int(life_s) if life_s.isdecimal() else _ASSUMED_LIFE_S
 
 
