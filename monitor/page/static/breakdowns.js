@@ -3,9 +3,9 @@
 import { h } from "./dom.js";
 import { count, duration, percent, plural, ratio, seriesName } from "./format.js";
 import {
-  badge, card, gauge, gaugeColumn, numberColumn, ratioColumn, remark, table, textColumn,
+  badge, card, gauge, gaugeColumn, numberColumn, picker, ratioColumn, remark, table, textColumn,
 } from "./parts.js";
-import { choose } from "./state.js";
+import { choose, chosen } from "./state.js";
 
 const MOST_DELAYS = 100;
 const rowsOf = (byName) => Object.entries(byName).map(([name, figures]) => ({ ...figures, name }));
@@ -65,8 +65,7 @@ export function labelsCard({ labels }) {
   );
   const warnings = labels.warnings.length;
   return card("labels", "Labels", warnings ? badge("warn", plural(warnings, "warning")) : "no warning",
-    coverage,
-    labels.delays.length > 0 && delays,
+    h("div.split", {}, coverage, labels.delays.length > 0 && delays),
     labels.delays.length > MOST_DELAYS && remark(`Delays are shown for the ${MOST_DELAYS} fullest cells.`),
   );
 }
@@ -74,21 +73,26 @@ export function labelsCard({ labels }) {
 const VERDICTS = { own: ["good", "this is better"], other: ["warn", "other is better"] };
 const pValue = (p) => (p != null && p < 0.001 ? "<0.001" : ratio(p));
 
-export function comparisonCards({ comparisons, positive }) {
-  return comparisons.map((comparison, index) => {
-    const named = (test) => [test.metric, positive == null && test.class != null && ` of ${test.class}`];
-    const columns = [
-      textColumn("Metric", named),
-      ratioColumn("This", "own"),
-      ratioColumn("Other", "other"),
-      numberColumn("Right alone", (test) => `${count(test.only_own)} : ${count(test.only_other)}`, "optional"),
-      numberColumn("p", (test) => pValue(test.p_value), "optional"),
-      numberColumn("Verdict", (test) => badge(...(VERDICTS[test.better] ?? ["", "no clear lead"]))),
-    ];
-    const aside = `on the same ${plural(comparison.pairs, "id")}`;
-    return card(`comparison rival-${index}`, `Against ${seriesName(comparison)}`, aside,
-      table(columns, comparison.tests),
-      remark("Right alone: the ids that only this model got right, and those that only the other did."),
-    );
-  });
+export function comparisonCard({ comparisons, positive }) {
+  if (!comparisons.length) return null;
+  const rivals = comparisons.map(seriesName);
+  const index = Math.max(0, rivals.indexOf(chosen.rival));
+  const { tests, pairs } = comparisons[index];
+  const named = (test) => [test.metric, positive == null && test.class != null && ` of ${test.class}`];
+  const columns = [
+    textColumn("Metric", named),
+    ratioColumn("This", "own"),
+    ratioColumn("Other", "other"),
+    numberColumn("Right alone", (test) => `${count(test.only_own)} : ${count(test.only_other)}`, "optional"),
+    numberColumn("p", (test) => pValue(test.p_value), "optional"),
+    numberColumn("Verdict", (test) => badge(...(VERDICTS[test.better] ?? ["", "no clear lead"]))),
+  ];
+  const aside = [
+    `on the same ${plural(pairs, "id")}`,
+    rivals.length > 1 && picker("Compare with", rivals, index, (index) => choose({ rival: rivals[index] })),
+  ];
+  return card("comparison", `Against ${rivals[index]}`, aside,
+    table(columns, tests),
+    remark("Right alone: the ids that only this model got right, and those that only the other did."),
+  );
 }

@@ -2,6 +2,7 @@
 // focus, scrolling and a drag outlive each refresh. Text only ever goes into text nodes.
 
 const SVG_TAGS = new Set(["svg", "g", "path", "line", "rect", "circle", "text", "title"]);
+const LIVE_PROPS = new Set(["value", "selectedIndex"]); // The reader changes these too.
 
 /** `name` is a tag with its classes, such as "p.note". A child that is null or false is blank. */
 export function h(name, props, ...children) {
@@ -62,7 +63,7 @@ function patch(old, item) {
   patchChildren(node, old?.children ?? [], item.children);
   for (const name of Object.keys({ ...old?.props, ...item.props })) {
     const value = item.props[name];
-    if (name === "value" || value !== old?.props[name]) assign(node, name, value);
+    if (LIVE_PROPS.has(name) || value !== old?.props[name]) assign(node, name, value);
   }
   return node;
 }
@@ -71,8 +72,8 @@ function assign(node, name, value) {
   if (name === "key") return;
   if (name.startsWith("on")) node[name] = value;
   else if (name.startsWith("--")) node.style.setProperty(name, value ?? "");
-  else if (name === "value" && node.tagName !== "OPTION") {
-    if (node.value !== String(value)) node.value = value;
+  else if (LIVE_PROPS.has(name)) {
+    if (String(node[name]) !== String(value)) node[name] = value;
   } else if (value == null) node.removeAttribute(name);
   else node.setAttribute(name, value);
 }

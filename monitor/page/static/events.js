@@ -2,17 +2,15 @@
 
 import { h } from "./dom.js";
 import { capital, count, moment, plural, words } from "./format.js";
-import { card, numberColumn, remark, table, textColumn } from "./parts.js";
+import { card, facts, remark } from "./parts.js";
 
 const STREAMS = ["predictions", "labels"];
 const OUTCOMES = ["accepted", "duplicate", "revised", "deleted", "filtered", "invalid", "joined", "waiting", "expired"];
 
-function outcomesCard(task) {
-  const column = (stream) => numberColumn(capital(stream), (outcome) => count(task.events[stream]?.[outcome]));
-  const source = (stream) => `${stream} ${task.topics[stream] ? `from ${task.topics[stream]}` : "over HTTP"}`;
-  return card("outcomes", "Outcomes", STREAMS.map(source).join(", "),
-    table([textColumn("Outcome", capital), ...STREAMS.map(column)], OUTCOMES),
-  );
+function streamCard(task, stream) {
+  const source = task.topics[stream] ? `from the topic ${task.topics[stream]}` : "over HTTP";
+  const outcomes = OUTCOMES.map((outcome) => [capital(outcome), count(task.events[stream][outcome])]);
+  return card(`stream ${stream}-in`, `${capital(stream)} received`, source, facts(outcomes));
 }
 
 function placeOf({ topic, partition, offset, index }) {
@@ -47,7 +45,7 @@ function rejectionsCard(task, recent) {
 export function eventsSection(task, recent) {
   return h("section", { "aria-label": "Events" },
     h("header.heading", {}, h("h2", {}, "Events"), h("span.muted", {}, `of all models of ${task.name}`)),
-    h("div.cards", {}, outcomesCard(task), rejectionsCard(task, recent)),
+    h("div.cards", {}, STREAMS.map((stream) => streamCard(task, stream)), rejectionsCard(task, recent)),
   );
 }
 

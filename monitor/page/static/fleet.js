@@ -2,7 +2,9 @@
 
 import { h } from "./dom.js";
 import { count, seriesName } from "./format.js";
-import { badge, card, gaugeColumn, numberColumn, ratioColumn, remark, table, textColumn } from "./parts.js";
+import {
+  badge, card, gaugeColumn, numberColumn, ratioColumn, remark, seriesTitle, table, textColumn,
+} from "./parts.js";
 import { note, passing } from "./state.js";
 
 const FILTER_FROM = 9;
@@ -34,7 +36,7 @@ export function fleetCard(rows, selected, aside, lastColumn) {
   const tabStop = shown.find((row) => isSameSeries(row, selected)) ?? shown[0];
   const link = (row) =>
     h("a", { href: row.href, tabindex: row === tabStop ? 0 : -1, "aria-current": isSameSeries(row, selected) },
-      row.model, " ", h("span.version", {}, row.version),
+      seriesTitle(row),
     );
   const columns = [
     textColumn("Model", link),

@@ -34,7 +34,7 @@ export function axisTime(time, spanMs) {
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const words = (name) => name.replaceAll("_", " ");
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);
-export const seriesName = ({ model, version }) => `${model} ${version}`;
+export const seriesName = ({ model, version }) => (version === "default" ? model : `${model} ${version}`);
 
 /** A lookup that a class named "constructor" cannot fool. */
 export const entry = (table, name) => (table && Object.hasOwn(table, name) ? table[name] : null);

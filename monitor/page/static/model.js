@@ -1,10 +1,10 @@
 // All that is known about one model, in a window or in a file.
 
-import { classesCard, comparisonCards, labelsCard, segmentCards } from "./breakdowns.js";
+import { classesCard, comparisonCard, labelsCard, segmentCards } from "./breakdowns.js";
 import { h } from "./dom.js";
 import { count, percent, plural, ratio } from "./format.js";
 import { isWide, matrixCard } from "./matrix.js";
-import { card, facts, notice, remark } from "./parts.js";
+import { card, facts, notice, picker, remark, seriesTitle } from "./parts.js";
 import { choose, chosen } from "./state.js";
 import { thresholdCard } from "./threshold.js";
 import { trendCards } from "./trends.js";
@@ -41,12 +41,9 @@ function scoresCard({ total, positive }) {
 }
 
 function classPicker(classes, className) {
-  const onchange = (event) => choose({ class: classes[event.target.selectedIndex - 1] });
+  const onPick = (index) => choose({ class: classes[index - 1] });
   return h("label.muted", {}, "Trends of ",
-    h("select", { onchange, value: classes.indexOf(className) },
-      h("option", { value: -1 }, "the macro average"),
-      classes.map((name, value) => h("option", { value }, name)),
-    ),
+    picker("Trends of", ["the macro average", ...classes], classes.indexOf(className) + 1, onPick),
   );
 }
 
@@ -64,7 +61,7 @@ export function modelSection(model, period) {
   const { positive, classes } = model;
   const className = positive == null && classes.includes(chosen.class) ? chosen.class : null;
   const head = h("header.heading", {},
-    h("h2", {}, model.model, " ", h("span.version", {}, model.version)),
+    h("h2", {}, seriesTitle(model)),
     positive == null ? classPicker(classes, className) : h("span.muted", {}, "positive class ", h("b", {}, positive)),
     h("span.muted.end", {}, period),
   );
@@ -78,7 +75,7 @@ export function modelSection(model, period) {
       thresholdCard(model),
       classesCard(model, className),
       segmentCards(model),
-      comparisonCards(model),
+      comparisonCard(model),
       labelsCard(model),
     ),
   );

@@ -1,7 +1,7 @@
 // The small pieces that every section is built from.
 
 import { h } from "./dom.js";
-import { DASH, interval, ratio } from "./format.js";
+import { DASH, interval, ratio, seriesName } from "./format.js";
 
 export function masthead(subtitle, ...rest) {
   const logo = h("span.logo", {}, [0, 1, 2, 3].map(() => h("i")));
@@ -34,6 +34,14 @@ export function tabs(name, items) {
   return h("nav.tabs", { "aria-label": name }, items.map(tab));
 }
 
+export function picker(name, texts, index, onPick) {
+  const props = { "aria-label": name, selectedIndex: index, onchange: (event) => onPick(event.target.selectedIndex) };
+  return h("select", props, texts.map((text) => h("option", {}, text)));
+}
+
+/** A model's name, with its version in a quieter voice. */
+export const seriesTitle = (series) => [series.model, h("span.muted", {}, seriesName(series).slice(series.model.length))];
+
 export const textColumn = (name, cell) => ({ name, cell });
 export const numberColumn = (name, cell, kind) => ({ name, cell, kind: `number ${kind ?? ""}` });
 export const ratioColumn = (name, metric, kind) => numberColumn(name, (row) => ratio(row[metric]), kind);
@@ -58,5 +66,5 @@ export function gauge(value, bounds, write = ratio) {
   const [lower, upper] = bounds ?? [value, value];
   const scale = h("span.scale", { "--at": value, "--lower": lower, "--upper": upper });
   const title = bounds && `95% interval ${interval(bounds)}`;
-  return h("span.gauge", { title }, scale, write(value));
+  return h("span.gauge", { title }, scale, h("span", {}, write(value)));
 }

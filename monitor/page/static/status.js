@@ -121,11 +121,12 @@ function taskSections({ task, window, rows, series, model, rejections }) {
     const seconds = at && (Date.parse(task.clock) - Date.parse(at)) / 1000;
     return at && seconds < 2 ? "now" : [duration(seconds), at && " ago"];
   };
+  const aside = [task.positive == null ? "macro averages over" : "over", tabs("Window", task.windows.map(windowTab))];
   const period = model && `${moment(model.window.start)} to ${moment(model.window.end)} UTC`;
   return [
     rejections && firstEventCard(task, BASE),
     rows.length > 0 &&
-      fleetCard(rows, series, tabs("Window", task.windows.map(windowTab)), numberColumn("Last prediction", age, "optional")),
+      fleetCard(rows, series, aside, numberColumn("Last prediction", age, "optional")),
     model && modelSection(model, period),
     rejections && eventsSection(task, rejections),
   ];
