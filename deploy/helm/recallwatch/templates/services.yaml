@@ -1,0 +1,24 @@
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "recallwatch.metadata" (list . "" dict) | nindent 2 }}
+spec:
+  # A lone replica is unready while any one task is behind. It still takes the other tasks' events,
+  # and its status page says what is wrong.
+  publishNotReadyAddresses: {{ le (int .Values.replicaCount) 1 }}
+  selector:
+    {{- include "recallwatch.selector" . | nindent 4 }}
+  ports:
+    - {name: web, port: 8742, targetPort: web}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "recallwatch.metadata" (list . "-pods" (dict "app.kubernetes.io/component" "pods")) | nindent 2 }}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    {{- include "recallwatch.selector" . | nindent 4 }}
+  ports:
+    - {name: web, port: 8742, targetPort: web}
