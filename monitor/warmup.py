@@ -5,10 +5,12 @@ import numpy as np
 from monitor.config.task import STREAMS, TaskConfig
 from monitor.core.alerts.bins import TRIAL
 from monitor.core.alerts.detector import Detector
-from monitor.core.alerts.floors import chance_of_at_most
+from monitor.core.counts import NO_COUNTS, add
 from monitor.core.events import PUSHED, Layout
+from monitor.core.scores import chance_of_at_most
 from monitor.core.task import Checkpoint, Task
 from monitor.decode.decoder import Decoder
+from monitor.evaluation.estimates import pool_violators
 from monitor.sources.http_body import split_body
 from monitor.sources.kafka_batches import Fetch, new_scratch
 
@@ -26,6 +28,8 @@ def warm_up() -> None:
     task.advance()
     task.checkpoint(task.snapshot())
     chance_of_at_most(0, 1, 0.5)
+    pool_violators(np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.zeros(0, np.int64))
+    add(NO_COUNTS, NO_COUNTS)
     _see_a_drop()
     list(Fetch(b"", 0, []).payloads(new_scratch()))
 

@@ -46,7 +46,7 @@ class Watch:
         self._pushed = [stream for stream in STREAMS if stream not in self.config.topics]
         for stream in self._pushed:
             task.declare(Layout(stream, frozenset([PUSHED])), self._clock.now_ms())
-        self._rejections = RejectionLog(self.config.topics, self._log)
+        self.rejections = RejectionLog(self.config.topics, self._log)
         self._waiters: list[tuple[Future[Any], Any]] = []
         self._unsaved: tuple[Snapshot, Checkpoint] | None = None
         self._storage_problem: str | None = None
@@ -135,7 +135,7 @@ class Watch:
                 continue
             self._task.deliver(message, now_ms)
             if message.block:
-                self._rejections.note(message.input, message.block, now_ms)
+                self.rejections.note(message.input, message.block, now_ms)
         if self._unsaved is None:
             self.due_at = min(self.due_at, self._committed_at + _BUSY_COMMIT_S)
 
@@ -161,7 +161,7 @@ class Watch:
             raise UnavailableError("too many events are waiting for Kafka to catch up")
         now_ms = self._clock.now_ms()
         self._task.push(stream, block, now_ms)
-        self._rejections.note(InputId(stream, PUSHED), block, now_ms)
+        self.rejections.note(InputId(stream, PUSHED), block, now_ms)
 
     def _commit(self) -> None:
         assert self._unsaved is not None

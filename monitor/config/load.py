@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from monitor.config.daemon import Config
@@ -14,6 +14,7 @@ from monitor.config.section import KeyedError
 from monitor.errors import UserError
 
 ENV_PREFIX = "RECALLWATCH_"
+Model = TypeVar("Model", bound=BaseModel)
 Keys = tuple[str | int, ...]
 
 _NEEDS_MAPPING = "must hold keys and values, each written as key: value"
@@ -60,16 +61,22 @@ _TextLoader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile("^<<$"),
 
 def load_config(path: Path, environ: Mapping[str, str]) -> Config:
     """Raises UserError, with a line for each mistake."""
-    settings = _read_yaml(path)
-    variables = _apply_environment(settings, environ)
+    settings = read_yaml(path)
+    return validate(Config, settings, path, apply_environment(settings, environ))
+
+
+def validate(
+    model: type[Model], settings: dict[str, Any], path: Path, variables: dict[Keys, str]
+) -> Model:
+    """A mistake is put down to `path`, or to what `variables` says has set its key."""
     try:
-        return Config.model_validate(settings)
+        return model.model_validate(settings)
     except ValidationError as error:
         lines = (_describe(mistake, path, variables) for mistake in _root_causes(error.errors()))
         raise UserError("\n".join(lines)) from None
 
 
-def _read_yaml(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path) -> dict[str, Any]:
     try:
         settings = yaml.load(path.read_bytes(), _TextLoader)
     except OSError as error:
@@ -92,7 +99,7 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     return settings or {}
 
 
-def _apply_environment(settings: dict[str, Any], environ: Mapping[str, str]) -> dict[Keys, str]:
+def apply_environment(settings: dict[str, Any], environ: Mapping[str, str]) -> dict[Keys, str]:
     """Overrides `settings` in place, and returns the variable that set each key."""
     variables: dict[Keys, str] = {}
     for variable, value in sorted(environ.items()):

@@ -145,6 +145,9 @@ class TaskConfig(Section):
         sources: dict[Stream, Source] = {"predictions": self.predictions, "labels": self.labels}
         return {stream: source.topic for stream, source in sources.items() if source.topic}
 
+    def exports(self, name: str) -> bool:
+        return name in self.export or "all" in self.export
+
     def watched_classes(self, alert: RatioRule) -> tuple[str, ...]:
         """Accuracy has no class, which is written as the empty name."""
         if alert.metric == "accuracy":
@@ -171,6 +174,10 @@ class TaskConfig(Section):
             raise KeyedError(("threshold",), "needs two classes, one of them named as positive")
         if self.default_label:
             self._require_class(self.default_label.value, "default_label", "value")
+        for actual, row in self.costs.items():
+            self._require_class(actual, "costs", actual)
+            for predicted in row:
+                self._require_class(predicted, "costs", actual, predicted)
         if self.default_after_ms > self.horizon_ms:
             needed = format_duration(self.default_after_ms)
             raise KeyedError(("horizon",), f"ends before default_label.after; raise it to {needed}")

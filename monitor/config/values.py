@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -36,6 +37,13 @@ def format_duration(duration_ms: int) -> str:
 def format_rough_duration(duration_ms: int) -> str:
     unit = next((unit for unit in "dhm" if duration_ms >= 2 * _UNITS_MS[unit]), "s")
     return f"{round(duration_ms / _UNITS_MS[unit])}{unit}"
+
+
+def format_time(time_ms: int | None, precision: str = "milliseconds") -> str | None:
+    if time_ms is None:
+        return None
+    moment = datetime.fromtimestamp(time_ms / 1000, UTC)
+    return moment.isoformat(timespec=precision).replace("+00:00", "Z")
 
 
 def class_key(text: str) -> str | Decimal:

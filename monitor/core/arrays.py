@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
+from monitor.core.counts import Pile
 from monitor.core.jit import Array
 
 ArrayKey = tuple[str, str, int]  # Kind, owner and number.
@@ -11,3 +14,22 @@ Arrays = Mapping[ArrayKey, Array]
 
 def numbered(arrays: Arrays, kind: str, owner: str) -> dict[int, Array]:
     return {key[2]: array for key, array in arrays.items() if key[:2] == (kind, owner)}
+
+
+_TALLEST_PILE = 32
+
+
+def save_piles(kind: str, owner: str, piles: Mapping[int, Pile]) -> dict[ArrayKey, Array]:
+    return {
+        (kind, owner, number * _TALLEST_PILE + height): counts
+        for number, pile in piles.items()
+        for height, counts in enumerate(pile)
+    }
+
+
+def load_piles(arrays: Arrays, kind: str, owner: str) -> dict[int, Pile]:
+    piles: dict[int, Pile] = {}
+    for place, stored in sorted(numbered(arrays, kind, owner).items()):
+        counts = stored.view(np.int64).reshape(2, -1).copy()
+        piles[place // _TALLEST_PILE] = (*piles.get(place // _TALLEST_PILE, ()), counts)
+    return piles

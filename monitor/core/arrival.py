@@ -1,5 +1,6 @@
 """Turns a partition's record timestamps into arrivals, which never run backwards."""
 
+from monitor.core.events import SAME_RECORD
 from monitor.core.jit import Array, inline, kernel
 
 # A step of up to this much is believed without evidence.
@@ -51,6 +52,9 @@ def stamp_arrivals(events: Array, progress_ms: int, now_ms: int, at_end: bool) -
     strays = 0
     for index in range(len(events)):
         timestamp_ms = events[index].arrival_ms
+        if timestamp_ms == SAME_RECORD:
+            events[index].arrival_ms = progress_ms
+            continue
         is_possible = _is_possible(timestamp_ms, now_ms)
         believed_ms = timestamp_ms if is_possible else progress_ms
         if believed_ms == UNKNOWN:

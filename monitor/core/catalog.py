@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from monitor.config.task import MAX_SEGMENTS, Limits, TaskConfig
 from monitor.config.values import class_key
-from monitor.core.counts import VALUE_BITS, distinct
+from monitor.core.counts import SEGMENT_BITS, distinct
 from monitor.core.events import PREDICTION, Block, Cause, TextColumn, reject
 from monitor.core.jit import Array
 from monitor.errors import UserError
@@ -119,7 +119,7 @@ class Catalog:
         for path, column in block.segments.items():
             field = self.names.segments[path]
             values = self._admit_values(field, column, events["kind"] == PREDICTION)
-            events["segments"] |= values << VALUE_BITS * (field.slot - 1)
+            events["segments"] |= values << SEGMENT_BITS * (field.slot - 1)
 
     def forget(self, code: int) -> Series:
         series = self.names.series.pop(code)

@@ -1,26 +1,39 @@
 """Sparse integer counts, and the keys that name a cell of a confusion matrix."""
 
+import functools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from monitor.config.task import MAX_SEGMENTS
 from monitor.core.jit import Array, i64, kernel
 
-# A cell's key, from high bits to low: series, segment slot, segment value, actual, predicted.
-# The first three name a group, which owns one matrix. Slot 0 is the series as a whole.
+# A cell's key, from high bits to low: series, slot, value, actual, predicted. The first three name
+# a group, which owns one matrix.
 CLASS_BITS = 8
-VALUE_BITS = 8
-SLOT_BITS = 3
+VALUE_BITS = 27
+SLOT_BITS = 4
 SERIES_BITS = 16
-CELL_BITS = SERIES_BITS + SLOT_BITS + VALUE_BITS + 2 * CLASS_BITS
+SEGMENT_BITS = 8
+
+# Slot 0 is the series as a whole, and the next few are its segment fields. In the others the value
+# is a score's code, the runner-up's class, a delay's bin, or another series and its prediction.
+WHOLE, SCORE, RIVAL, DELAY, DUEL = 0, *range(MAX_SEGMENTS + 1, MAX_SEGMENTS + 5)
 
 # Counts are a 2 x n array: ascending keys, and their non-zero counts. They are never changed in
 # place, so snapshots and checkpoints can share them.
 KEYS, TOTALS = 0, 1
 NO_COUNTS: Array = np.zeros((2, 0), np.int64)
+# Counts that add up to one whole, largest first. Adding a few leaves the large ones as they are,
+# so they need be neither copied nor saved again.
+Pile = tuple[Array, ...]
+_SMALL_COUNTS = 256
 
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
-_FEW_SLOTS = 1024
+_FEW_SLOTS = 1 << 13
+_SLOT_SHIFT = VALUE_BITS + 2 * CLASS_BITS
+_PAST_EVERY_KEY = np.iinfo(np.int64).max
 
 
 def group_key(series: Any, slot: Any = 0, value: Any = 0) -> Any:
@@ -29,16 +42,16 @@ def group_key(series: Any, slot: Any = 0, value: Any = 0) -> Any:
 
 def split_group(group: Any) -> tuple[Any, Any, Any]:
     """The series, slot and value."""
-    rest, value = divmod(group, 1 << VALUE_BITS)
-    return *divmod(rest, 1 << SLOT_BITS), value
+    rest = group >> VALUE_BITS
+    return rest >> SLOT_BITS, rest & (1 << SLOT_BITS) - 1, group & (1 << VALUE_BITS) - 1
 
 
 def segment_value(segments: Array, slot: int) -> Array:
     """One field's code, out of the four that a prediction keeps in one word."""
-    return np.asarray(segments >> VALUE_BITS * (slot - 1)).astype(np.uint8)
+    return np.asarray(segments >> SEGMENT_BITS * (slot - 1)).astype(np.uint8)
 
 
-def cell_key(group: Array, actual: Array, predicted: Array) -> Array:
+def cell_key(group: Any, actual: Any, predicted: Any) -> Array:
     return np.asarray((group << CLASS_BITS | actual) << CLASS_BITS | predicted)
 
 
@@ -85,6 +98,54 @@ def tally(keys: Array, weights: Array) -> Array:
     return np.stack([keys[firsts[kept]], totals[kept]])
 
 
-def combine(added: list[Array], removed: list[Array]) -> Array:
-    signed = [*added, *(counts * [[1], [-1]] for counts in removed)]
-    return tally(*np.concatenate([NO_COUNTS, *signed], axis=1))
+@kernel
+def _merge(one: Array, other: Array, merged: Array) -> int:
+    left = right = size = 0
+    while left < one.shape[1] or right < other.shape[1]:
+        left_key = one[KEYS, left] if left < one.shape[1] else _PAST_EVERY_KEY
+        right_key = other[KEYS, right] if right < other.shape[1] else _PAST_EVERY_KEY
+        total = 0
+        if left_key <= right_key:
+            total += one[TOTALS, left]
+            left += 1
+        if right_key <= left_key:
+            total += other[TOTALS, right]
+            right += 1
+        merged[KEYS, size], merged[TOTALS, size] = min(left_key, right_key), total
+        size += total != 0
+    return size
+
+
+def add(one: Array, other: Array) -> Array:
+    merged = np.empty((2, one.shape[1] + other.shape[1]), np.int64)
+    size = _merge(np.ascontiguousarray(one), np.ascontiguousarray(other), merged)
+    return merged[:, :size].copy()
+
+
+def negated(counts: Array) -> Array:
+    return np.asarray(counts * [[1], [-1]])
+
+
+def pile_up(pile: Pile, *added: Array) -> Pile:
+    for counts in added:
+        while pile and pile[-1].shape[1] <= max(_SMALL_COUNTS, 2 * counts.shape[1]):
+            pile, counts = pile[:-1], add(pile[-1], counts)
+        pile += (counts,) if counts.shape[1] else ()
+    return pile
+
+
+def add_up(parts: Iterable[Array]) -> Array:
+    pile = pile_up((), *parts)
+    return functools.reduce(add, reversed(pile)) if pile else NO_COUNTS
+
+
+def part_of(counts: Array, series: int, slot: int | None = None) -> Array:
+    """The cells of one series, or of one of its slots."""
+    first = (series << SLOT_BITS) + (slot or 0)
+    edges = first, first + (1 << SLOT_BITS if slot is None else 1)
+    start, stop = counts[KEYS].searchsorted([edge << _SLOT_SHIFT for edge in edges]).tolist()
+    return counts[:, start:stop]
+
+
+def sum_of(parts: Iterable[Array], series: int, slot: int | None = None) -> Array:
+    return add_up(part_of(counts, series, slot) for counts in parts)

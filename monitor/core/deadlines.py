@@ -66,7 +66,7 @@ def catch_up(table: Table, slot: int, now_ms: int) -> None:
     control, row = table.control[0], table.rows[slot]
     touch(table, slot)
     if _awaits_default(control, row):
-        score(table, row, control.default_class, deadline_of(control, row))
+        score(table, slot, control.default_class, deadline_of(control, row))
         table.outcomes[PREDICTIONS, DEFAULTED] += 1
     if deadline_of(control, row) <= now_ms:
         _expire(table, slot)

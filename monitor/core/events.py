@@ -26,6 +26,8 @@ EVENT = np.dtype(
 )
 PREDICTION, LABEL, DELETION, FILTERED, INVALID = range(5)
 NO_TIME = np.iinfo(np.int64).min
+# As an arrival: the event came in one record with the one before, and must never be parted from it.
+SAME_RECORD = NO_TIME + 2
 
 
 class Cause(IntEnum):
@@ -43,6 +45,8 @@ class Cause(IntEnum):
     bad_name = 10
     too_many_models = 11
     too_many_versions = 12
+    undecodable = 13
+    bad_batch = 14
 
 
 def reject(events: Array, where: Array, cause: Cause | Array) -> None:

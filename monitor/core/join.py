@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.config.task import STREAMS, TaskConfig
-from monitor.core.counts import SERIES_BITS, VALUE_BITS, segment_value
+from monitor.core.counts import SEGMENT_BITS, SERIES_BITS, segment_value
 from monitor.core.deadlines import sweep
 from monitor.core.growing import GrowingArray, Memory
 from monitor.core.jit import Array, kernel
 from monitor.core.pairing import apply_events
 from monitor.core.rows import FREE, NO_CLASS, ROW, WAITING, relink
 from monitor.core.table import (
+    CHANGE_KINDS,
     CONTROL,
     DELTA,
     NEVER,
@@ -28,6 +29,12 @@ from monitor.core.table import (
 _FIRST_ROWS = 1 << 14
 _MAX_ROWS_PER_BUCKET = 1.75
 _WHOLE_ROW = np.dtype(f"V{ROW.itemsize}")
+
+
+class Deltas(NamedTuple):
+    pairs: Array
+    forecasts: Array
+    duels: Array
 
 
 class RowChanges(NamedTuple):
@@ -56,7 +63,10 @@ def _sort_out(rows: Array, touched: Array, changes: RowChanges) -> tuple[int, in
 
 
 class Join:
-    def __init__(self, config: TaskConfig, default_class: int | None, memory: Memory) -> None:
+    def __init__(
+        self, config: TaskConfig, default_class: int | None, memory: Memory, is_saved: bool
+    ) -> None:
+        self._is_saved = is_saved
         lateness_ms = config.max_lateness_ms
         self._control = np.zeros(1, CONTROL)
         self._control["horizon_ms"] = config.horizon_ms
@@ -68,7 +78,7 @@ class Join:
         self._rows.reserve(_FIRST_ROWS)
         self._heads = np.zeros(_FIRST_ROWS, np.uint32)
         self._run_due = self._region_due = np.zeros(0, np.int64)
-        self._deltas = np.empty(OUTPUT_SIZE, DELTA)
+        self._deltas = np.empty((len(CHANGE_KINDS), OUTPUT_SIZE), DELTA)
         self._touched = np.empty(OUTPUT_SIZE, np.uint32)
         self._unsaved: list[Array] = []
         self.series = np.zeros(1 << SERIES_BITS, SERIES)
@@ -86,10 +96,10 @@ class Join:
     def _rows_used(self) -> int:
         return int(self._control["rows_used"][0])
 
-    def apply(self, events: Array, clock_ms: int) -> Iterator[Array]:
+    def apply(self, events: Array, clock_ms: int) -> Iterator[Deltas]:
         """Applies events, then the deadlines up to `clock_ms`.
 
-        Yields the changes to the counts as DELTA arrays, each valid until the next is asked for.
+        Yields the changes to the counts, each valid until the next is asked for.
         """
         self._reserve(len(events))
         done = 0
@@ -138,7 +148,7 @@ class Join:
 
     def segment_values_held(self, slot: int) -> Array:
         """How many rows hold each code of one segment field."""
-        held = np.zeros(1 << VALUE_BITS, np.int64)
+        held = np.zeros(1 << SEGMENT_BITS, np.int64)
         for start in range(0, self._rows_used, OUTPUT_SIZE):
             rows = self._rows.items[start : min(start + OUTPUT_SIZE, self._rows_used)]
             values = segment_value(rows["segments"], slot)[rows["stage"] >= WAITING]
@@ -174,11 +184,11 @@ class Join:
             self._touched,
         )
 
-    def _take_output(self) -> Iterator[Array]:
+    def _take_output(self) -> Iterator[Deltas]:
         control = self._control[0]
-        deltas, touched = int(control["deltas"]), int(control["touched"])
+        deltas, touched = control["deltas"].tolist(), int(control["touched"])
         control["deltas"] = control["touched"] = 0
-        if touched:
+        if touched and self._is_saved:
             self._unsaved.append(self._touched[:touched].copy())
-        if deltas:
-            yield self._deltas[:deltas]
+        if any(deltas):
+            yield Deltas(*(self._deltas[kind, :length] for kind, length in enumerate(deltas)))

@@ -9,6 +9,7 @@ from monitor.core.catalog import Names
 from monitor.core.events import FILTERED, INVALID, Cause, InputId, Position
 from monitor.core.merge import Release
 
+EVENT_OUTCOMES = ("accepted", "duplicate", "revised", "deleted", "filtered", "invalid")
 Tally = dict[Stream, dict[str, int]]
 
 
@@ -26,6 +27,7 @@ class Ledger(BaseModel):
     positions: list[tuple[InputId, Position]] = []
     names: Names = Names()
     predicted_ms: dict[int, tuple[int, int]] = {}  # Each series' first and last prediction.
+    score_bins: dict[int, int] = {}  # By series: how wide, in codes.
     alerts: AlertsState = AlertsState()
 
     outcomes: Tally = _empty_tally()
@@ -39,13 +41,23 @@ class Ledger(BaseModel):
     window_opened_ms: dict[str, int] = {}
     counting_rules: str = ""
     silence_rules: str = ""
+    scoring_rules: str = ""
 
     def waiting(self, stream: Stream) -> int:
         outcomes = self.outcomes[stream]
         return outcomes["accepted"] - outcomes["joined"] - outcomes["expired"]
 
-    def note_config(self, config: TaskConfig, clock_ms: int) -> None:
-        """Counts made under other rules are kept, but no longer pass for whole."""
+    def account(self, stream: Stream) -> dict[str, int]:
+        """What became of a stream's events on the way in, and of the accepted ones afterwards."""
+        names = (*EVENT_OUTCOMES, "joined", "expired")
+        counts = {name: self.outcomes[stream].get(name, 0) for name in names}
+        return counts | {"waiting": self.waiting(stream)}
+
+    def note_config(self, config: TaskConfig, clock_ms: int) -> bool:
+        """Counts made under other rules are kept, but no longer pass for whole.
+
+        Returns whether scores and labels still mean what they did.
+        """
         silence = {"classes", "labels", "default_label", "sample"}
         counting = silence | {"predictions", "positive", "threshold", "stated_horizon_ms"}
         # Defaults are left out, so that a release which adds a setting changes nothing.
@@ -56,6 +68,10 @@ class Ledger(BaseModel):
         if silence_rules != self.silence_rules:
             self.silence_rules = silence_rules
             self.silence_whole_ms = max(self.silence_whole_ms, clock_ms)
+        scoring = {"predictions", "labels", "positive", "default_label"}
+        before = self.scoring_rules
+        self.scoring_rules = config.model_dump_json(include=scoring, exclude_defaults=True)
+        return self.scoring_rules == before
 
     def account_for(self, release: Release) -> None:
         """Counts the gaps, and the events that the join will pass over."""

@@ -8,11 +8,14 @@ from monitor.core.rows import (
     DELETED,
     FREE,
     LABEL_ONLY,
+    MAX_COMPARED,
     NO_CLASS,
     NO_ROW,
     PREFETCH_DISTANCE,
+    UNCOMPARED,
     WAITING,
     bucket_of,
+    is_same_id,
     link,
     read,
     write,
@@ -27,7 +30,7 @@ from monitor.core.table import (
     RETRACTED,
     REVISED,
     Table,
-    count_pair,
+    count_row,
     is_full,
     score,
     touch,
@@ -54,44 +57,45 @@ def _allocate(table: Table, event: Record) -> int:
 
 
 @inline
-def _is_same_id(row: Record, event: Record) -> bool:
-    return bool(row.key_low == event.key_low and row.key_high == event.key_high)
-
-
-@inline
-def _find(table: Table, event: Record) -> tuple[int, int]:
-    """The first row that is held for the event's id, and the one that a prediction would fill."""
+def _find(table: Table, event: Record) -> tuple[int, int, int]:
+    """Of the id's rows: the first, the one that a prediction would fill, and how many compare."""
     first = own = NO_ROW
+    compared = 0
     slot = i64(table.heads[bucket_of(table.heads, event)])
     while slot != NO_ROW:
         row = table.rows[slot]
         following = i64(row.next)
-        if _is_same_id(row, event):
+        if is_same_id(row, event):
             # The sweep runs between batches, and a batch can span any length of time.
             if deadline_of(table.control[0], row) <= event.arrival_ms:
                 catch_up(table, slot, event.arrival_ms)
             if row.stage != FREE:
                 first = slot if first == NO_ROW else first
+                compared += row.stage >= WAITING and row.score < UNCOMPARED
                 if row.stage == LABEL_ONLY or row.series == event.series:
                     own = slot
         slot = following
-    return first, own
+    return first, own, compared
 
 
 @inline
 def _take_prediction(table: Table, slot: int, event: Record, time_ms: int) -> None:
     row = table.rows[slot]
-    row.predicted, row.score, row.segments = event.value, event.score, event.segments
+    row.predicted, row.segments = event.value, event.segments
+    row.score = row.score & UNCOMPARED | event.score
     write(row.time, time_ms)
     if row.stage == WAITING:
         write(row.since, event.arrival_ms)
         lateness_ms = min(max(0, event.arrival_ms - time_ms), table.control[0].max_lateness_ms)
         write(row.cohort, max(1, event.arrival_ms - lateness_ms))
     table.series[event.series].last_ms = event.arrival_ms
+    count_row(table, slot, +1, event.arrival_ms)
 
 
 @inline
-def _add_prediction(table: Table, event: Record, time_ms: int, sibling: int, slot: int) -> None:
+def _add_prediction(
+    table: Table, event: Record, time_ms: int, sibling: int, slot: int, compared: int
+) -> None:
     if slot == NO_ROW:
         slot = _allocate(table, event)
         if sibling != NO_ROW:
@@ -102,13 +106,14 @@ def _add_prediction(table: Table, event: Record, time_ms: int, sibling: int, slo
         table.outcomes[LABELS, JOINED] += 1
     row, series = table.rows[slot], table.series[event.series]
     row.stage, row.series = WAITING, event.series
+    row.score = UNCOMPARED * (compared >= MAX_COMPARED)
     series.rows += 1
     if series.first_ms == 0:
         series.first_ms = event.arrival_ms
     _take_prediction(table, slot, event, time_ms)
     label_age_ms = event.arrival_ms - read(row.label_arrival)
     if row.label < DELETED and label_age_ms <= table.control[0].horizon_ms:
-        score(table, row, row.label, event.arrival_ms)
+        score(table, slot, row.label, event.arrival_ms)
     schedule(table, slot)
     touch(table, slot)
 
@@ -118,29 +123,29 @@ def _repeat_prediction(table: Table, event: Record, time_ms: int, slot: int) -> 
     row = table.rows[slot]
     if time_ms < read(row.time):
         return DUPLICATE
-    same_score = row.score == event.score
+    same_score = row.score & UNCOMPARED - 1 == event.score
     if same_score and row.predicted == event.value and row.segments == event.segments:
         if time_ms > read(row.time):
             write(row.time, time_ms)
             touch(table, slot)
         return DUPLICATE
-    count_pair(table, row, -1, read(row.since), event.arrival_ms)
+    count_row(table, slot, -1, event.arrival_ms)
     _take_prediction(table, slot, event, time_ms)
-    count_pair(table, row, +1, read(row.since), event.arrival_ms)
     touch(table, slot)
     return REVISED
 
 
 @inline
-def _relabel(table: Table, row: Record, label: int, now_ms: int) -> None:
+def _relabel(table: Table, slot: int, label: int, now_ms: int) -> None:
+    row = table.rows[slot]
     if label != DELETED:
         if label != row.label:
             write(row.label_arrival, now_ms)
         # A repeat, too: this prediction may have come too late for the original.
         if row.stage != LABEL_ONLY:
-            score(table, row, label, now_ms)
+            score(table, slot, label, now_ms)
     elif row.stage == COUNTED:
-        score(table, row, table.control[0].default_class, now_ms)
+        score(table, slot, table.control[0].default_class, now_ms)
     row.label = label
 
 
@@ -167,9 +172,9 @@ def _apply_label(table: Table, event: Record, time_ms: int, slot: int) -> int:
         return DUPLICATE
     while slot != NO_ROW:
         row = table.rows[slot]
-        if _is_same_id(row, event):
+        if is_same_id(row, event):
             write(row.label_time, time_ms)
-            _relabel(table, row, label, event.arrival_ms)
+            _relabel(table, slot, label, event.arrival_ms)
             touch(table, slot)
         slot = i64(row.next)
     if label == previous:
@@ -207,11 +212,11 @@ def apply_events(table: Table, events: Array, start: int) -> int:
         if event.kind > DELETION:
             continue
         time_ms = event.arrival_ms if event.time_ms == NO_TIME else event.time_ms
-        first, own = _find(table, event)
+        first, own, compared = _find(table, event)
         if event.kind != PREDICTION:
             table.outcomes[LABELS, _apply_label(table, event, time_ms, first)] += 1
         elif own == NO_ROW or table.rows[own].stage == LABEL_ONLY:
-            _add_prediction(table, event, time_ms, first, own)
+            _add_prediction(table, event, time_ms, first, own, compared)
             table.outcomes[PREDICTIONS, ACCEPTED] += 1
         else:
             table.outcomes[PREDICTIONS, _repeat_prediction(table, event, time_ms, own)] += 1

@@ -35,6 +35,7 @@ class Retirement:
         self._config, self._catalog, self._merge = config, catalog, merge
         self._join, self._windows, self._alerting = join, windows, alerting
         self._values_swept_ms = 0
+        self.frees_names = True
 
     def sweep(self) -> dict[int, Series]:
         """Returns the series worth showing."""
@@ -49,7 +50,7 @@ class Retirement:
             firing = {key.series for key in self._alerting.outbox.firing}
             quiet -= {code for code in quiet if known[code] in firing}
             quiet -= _present(self._windows.groups(shown_only=True)[0])
-        if unused := {code for code in quiet if stats["rows"][code] == 0}:
+        if self.frees_names and (unused := {code for code in quiet if not stats["rows"][code]}):
             self._free_series(unused - self._baseline_holders())
         return {code: known[code] for code in codes.tolist() if code not in quiet}
 
@@ -69,12 +70,13 @@ class Retirement:
             unused -= _present(events["series"])
         if gone := {self._catalog.forget(code) for code in unused}:
             self._join.series[list(unused)] = 0
+            self._windows.forget_series(list(unused))
             self._alerting.drops.forget_series(gone)
 
     def _free_segment_values(self) -> None:
         firing = {(key.segment, key.value) for key in self._alerting.outbox.firing}
         for path, field in self._catalog.names.segments.items():
-            if not is_full(field, self._config.limits):
+            if not (self.frees_names and is_full(field, self._config.limits)):
                 continue
             _, slots, values = self._windows.groups(shown_only=False)
             used = _present(values[slots == field.slot])
@@ -84,4 +86,5 @@ class Retirement:
                 used |= _present(segment_value(events["segments"], field.slot))
             before = set(field.values.values())
             keep_values(field, used)
+            self._windows.keep_segment_values(field.slot, list(field.values))
             self._alerting.drops.forget_segment_values(path, before - set(field.values.values()))

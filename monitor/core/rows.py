@@ -28,12 +28,14 @@ ROW = np.dtype(
         ("predicted", "u1"),
         ("actual", "u1"),  # What the pair is counted under now, or NO_CLASS.
         ("cohort", STAMP),  # When the prediction was made, as of when it was first counted.
-        ("score", "<u4"),
+        ("score", "<u4"),  # The code, and UNCOMPARED.
         ("segments", "<u4"),
     ]
 )
 FREE, LABEL_ONLY, WAITING, COUNTED = range(4)
 DELETED, NO_CLASS = 254, 255
+# Only an id's first few predictions are compared with each other, as that costs their square.
+MAX_COMPARED, UNCOMPARED = 8, 1 << 31
 NO_ROW = 0  # Row 0 is never used.
 
 PREFETCH_DISTANCE = 8
@@ -53,6 +55,11 @@ def write(stamp: Record, time_ms: int) -> None:
 @inline
 def bucket_of(heads: Array, keyed: Record) -> np.uint64:
     return np.uint64(keyed.key_low & np.uint64(len(heads) - 1))
+
+
+@inline
+def is_same_id(one: Record, other: Record) -> bool:
+    return bool(one.key_low == other.key_low and one.key_high == other.key_high)
 
 
 @inline

@@ -11,13 +11,12 @@ import numpy as np
 
 from monitor.core.jit import Array, i64, inline, kernel
 
-NO_SCORE = 0
-SCORE_BITS = 28
+NO_SCORE = 0  # The rest fit in 27 bits.
 WIDEST_BIN = 10_000  # Two significant digits.
 # Where a task has no positive class, the last three digits name the runner-up.
 RIVALS = 1000
 
-_FIRST_DECADE, _DECADES = -40, 60  # Smaller scores count as 0, and larger ones as the largest.
+_FIRST_DECADE, _DECADES = -36, 51  # Smaller scores count as 0, and larger ones as the largest.
 _POWERS = np.array([float(f"1e{decade + _FIRST_DECADE}") for decade in range(_DECADES + 1)])
 _UNIT = 100_000
 _PER_DECADE = 9 * _UNIT

@@ -8,12 +8,16 @@ from monitor.core.jit import Array, Record, i64, inline, kernel
 from monitor.core.rows import (
     COUNTED,
     NO_CLASS,
+    NO_ROW,
+    UNCOMPARED,
     WAITING,
+    bucket_of,
+    is_same_id,
     read,
     write,
 )
 
-# One pair entering (+1) or leaving (-1) a cell.
+# One pair, or one prediction, entering (+1) or leaving (-1) a cell.
 DELTA = np.dtype(
     [
         ("counted_ms", "i8"),
@@ -21,12 +25,20 @@ DELTA = np.dtype(
         ("predicted_ms", "i8"),  # The prediction's arrival; after a correction, `counted_ms`.
         ("known_ms", "i8"),  # When this change arrived.
         ("segments", "u4"),
+        ("score", "u4"),
+        ("slot", "u4"),  # Of its row.
         ("series", "u2"),
-        ("actual", "u1"),
+        ("actual", "u1"),  # NO_CLASS for a prediction.
         ("predicted", "u1"),
+        ("other_series", "u2"),  # With `other_predicted`, only in a duel.
+        ("other_predicted", "u1"),
+        ("is_first", "?"),  # Not a correction.
         ("weight", "i4"),
     ]
 )
+# Predictions are counted as they come, labelled or not. A duel is a pair beside one other
+# model's or version's prediction for the same id.
+CHANGE_KINDS = PAIR, FORECAST, DUEL = range(3)
 SERIES = np.dtype([("rows", "i8"), ("first_ms", "i8"), ("last_ms", "i8")])
 CONTROL = np.dtype(
     [
@@ -37,7 +49,7 @@ CONTROL = np.dtype(
         ("rows_used", "i8"),
         ("rows_held", "i8"),
         ("first_free", "i8"),
-        ("deltas", "i8"),
+        ("deltas", "i8", len(CHANGE_KINDS)),
         ("touched", "i8"),
     ]
 )
@@ -65,7 +77,7 @@ class Table(NamedTuple):
     region_due: Array
     series: Array
     outcomes: Array  # By stream and outcome.
-    deltas: Array
+    deltas: Array  # By kind.
     touched: Array  # Rows that changed, for the journal.
 
 
@@ -78,38 +90,76 @@ def touch(table: Table, slot: int) -> None:
 
 @inline
 def is_full(table: Table) -> bool:
-    return i64(max(table.control[0].deltas, table.control[0].touched)) >= OUTPUT_LIMIT
+    deltas = table.control[0].deltas
+    most = max(deltas[PAIR], deltas[FORECAST], deltas[DUEL], table.control[0].touched)
+    return i64(most) >= OUTPUT_LIMIT
 
 
 @inline
-def count_pair(table: Table, row: Record, weight: int, predicted_ms: int, now_ms: int) -> None:
-    if row.actual == NO_CLASS:
-        return
-    control = table.control[0]
-    delta = table.deltas[control.deltas]
-    control.deltas += 1
-    delta.counted_ms = read(row.since)
+def _report(table: Table, kind: int, slot: int, weight: int) -> Record:
+    row, lengths = table.rows[slot], table.control[0].deltas
+    delta = table.deltas[kind, lengths[kind]]
+    lengths[kind] += 1
+    delta.counted_ms = delta.predicted_ms = read(row.since)
     delta.cohort_ms = read(row.cohort)
-    delta.predicted_ms, delta.known_ms = predicted_ms, now_ms
-    delta.segments = row.segments
-    delta.series = row.series
-    delta.actual = row.actual
-    delta.predicted = row.predicted
-    delta.weight = weight
+    delta.segments, delta.score, delta.slot = row.segments, row.score & UNCOMPARED - 1, slot
+    delta.series, delta.actual, delta.predicted = row.series, row.actual, row.predicted
+    delta.is_first, delta.weight = False, weight
+    return delta
+
+
+@kernel
+def _count_duels(table: Table, slot: int, weight: int) -> None:
+    """Two rows duel for as long as they are counted under the same class."""
+    row = table.rows[slot]
+    other_slot = i64(table.heads[bucket_of(table.heads, row)])
+    while other_slot != NO_ROW:
+        other = table.rows[other_slot]
+        is_rival = other_slot != slot and is_same_id(other, row) and other.score < UNCOMPARED
+        if is_rival and other.actual == row.actual:
+            for own_slot, rival in ((slot, other), (other_slot, row)):
+                duel = _report(table, DUEL, own_slot, weight)
+                duel.counted_ms = max(read(row.since), read(other.since))
+                duel.cohort_ms = max(read(row.cohort), read(other.cohort))
+                duel.other_series, duel.other_predicted = rival.series, rival.predicted
+        other_slot = i64(other.next)
 
 
 @inline
-def score(table: Table, row: Record, actual: int, now_ms: int) -> None:
+def _count_pair(table: Table, slot: int, weight: int, now_ms: int) -> Record:
+    row = table.rows[slot]
+    is_alone = row.next == NO_ROW and table.heads[bucket_of(table.heads, row)] == slot
+    if row.score < UNCOMPARED and not is_alone:
+        _count_duels(table, slot, weight)
+    delta = _report(table, PAIR, slot, weight)
+    delta.known_ms = now_ms
+    return delta
+
+
+@inline
+def count_row(table: Table, slot: int, weight: int, now_ms: int) -> None:
+    """Puts a row in its cell, or takes it out ahead of a change."""
+    if table.rows[slot].stage == WAITING:
+        _report(table, FORECAST, slot, weight)
+    elif table.rows[slot].actual != NO_CLASS:
+        _count_pair(table, slot, weight, now_ms)
+
+
+@inline
+def score(table: Table, slot: int, actual: int, now_ms: int) -> None:
     """Counts a prediction under `actual`: now if it was waiting, else where it was before."""
-    predicted_ms = read(row.since)
+    row = table.rows[slot]
     if row.stage == WAITING:
-        row.stage = COUNTED
+        predicted_ms = read(row.since)
+        row.stage, row.actual = COUNTED, actual
         write(row.since, now_ms)
         table.outcomes[PREDICTIONS, JOINED] += 1
-    if row.actual != actual:
-        count_pair(table, row, -1, predicted_ms, now_ms)
+        delta = _count_pair(table, slot, +1, now_ms)
+        delta.predicted_ms, delta.is_first = predicted_ms, True
+    elif row.actual != actual:
+        count_row(table, slot, -1, now_ms)
         row.actual = actual
-        count_pair(table, row, +1, predicted_ms, now_ms)
+        count_row(table, slot, +1, now_ms)
 
 
 @kernel

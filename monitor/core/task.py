@@ -1,10 +1,11 @@
 """One task's engine: deliveries go in; snapshots and checkpoints come out."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from monitor.config.alerts import DropRule
 from monitor.config.task import STREAMS, Stream, TaskConfig
 from monitor.core.alerts.alerting import Alerting
 from monitor.core.alerts.notice import AlertId, Notice
@@ -12,7 +13,8 @@ from monitor.core.alerts.outbox import Mail
 from monitor.core.arrays import Arrays, numbered
 from monitor.core.arrival import UNKNOWN
 from monitor.core.catalog import Catalog
-from monitor.core.counts import VALUE_BITS
+from monitor.core.cells import Changes
+from monitor.core.counts import SEGMENT_BITS
 from monitor.core.events import (
     EVENT,
     PUSHED,
@@ -24,12 +26,13 @@ from monitor.core.events import (
     Position,
 )
 from monitor.core.growing import AnonymousMemory, Memory
+from monitor.core.jit import Array
 from monitor.core.join import Join, RowChanges
 from monitor.core.ledger import Ledger
 from monitor.core.merge import Merge
 from monitor.core.retirement import Retirement
 from monitor.core.table import ACCEPTED, JOINED, LABELS, OUTCOMES
-from monitor.core.view import WindowView
+from monitor.core.view import Hindsight, WindowView
 from monitor.core.window_set import WindowSet
 
 
@@ -47,6 +50,7 @@ class Snapshot:
     clock_ms: int
     ledger: Ledger
     windows: dict[str, WindowView]
+    hindsight: Hindsight
     baselines: dict[AlertId, float]
     mail: Mail
     new_notices: list[Notice]  # Since the snapshot before.
@@ -54,23 +58,35 @@ class Snapshot:
     memory_bytes: int
     retimed: dict[Stream, int]
 
+    def baseline(self, rule: DropRule, key: AlertId) -> float:
+        """NaN while it is being learned."""
+        return rule.baseline or self.baselines.get(key, np.nan)
+
 
 class Task:
     """One thread owns a task. Raises UserError if the config cannot apply to the saved state."""
 
-    def __init__(self, config: TaskConfig, saved: Checkpoint, memory: Memory | None = None) -> None:
+    def __init__(
+        self,
+        config: TaskConfig,
+        saved: Checkpoint,
+        memory: Memory | None = None,
+        is_replay: bool = False,
+    ) -> None:
+        """A replay is never saved, never reuses a code, and fires for drops that are long over."""
         self.config = config
         self._ledger = ledger = saved.ledger.model_copy(deep=True)
-        ledger.note_config(config, saved.clock_ms)
         self.catalog = catalog = Catalog(config, ledger.names)
         self._merge = Merge(saved.clock_ms, dict(ledger.positions))
-        self._join = Join(config, catalog.default_class, memory or AnonymousMemory())
+        self._join = Join(config, catalog.default_class, memory or AnonymousMemory(), not is_replay)
         self._restore_ids(saved)
         self._windows = WindowSet(config, catalog, ledger, saved.arrays, saved.clock_ms)
         self.alerting = Alerting(config, catalog, ledger.alerts, saved.arrays, saved.clock_ms)
         self._retirement = Retirement(
             config, catalog, self._merge, self._join, self._windows, self.alerting
         )
+        self._retirement.frees_names = self.alerting.drops.skips_past_drops = not is_replay
+        self.observer: Callable[[Changes], None] | None = None
         self.has_news = False  # Whether anything was delivered since the last advance.
         self.is_holding = False  # Whether events await the clock. Any thread may look.
 
@@ -114,14 +130,20 @@ class Task:
         self.has_news, self.is_holding = False, self._merge.is_holding
         if self.clock_ms == UNKNOWN:
             return
-        events = release.in_order()
-        if self._ledger.whole_ms == UNKNOWN:
-            self._ledger.whole_ms = int(events["arrival_ms"][0]) if len(events) else self.clock_ms
+        self.count(release.in_order(), self.clock_ms)
         self._ledger.account_for(release)
+
+    def count(self, events: Array, clock_ms: int) -> None:
+        """For a replay, which has no inputs: takes admitted events, in order of arrival."""
+        self._merge.clock_ms = clock_ms
+        if self._ledger.whole_ms == UNKNOWN:
+            self._ledger.whole_ms = int(events["arrival_ms"][0]) if len(events) else clock_ms
         self._windows.advance(self.clock_ms)
         for deltas in self._join.apply(events, self.clock_ms):
-            self._windows.add(deltas)
-            self.alerting.drops.add(deltas)
+            changes = self._windows.add(deltas)
+            self.alerting.drops.add(deltas.pairs)
+            if self.observer:
+                self.observer(changes)
         accepted, joined = self._join.outcomes[LABELS, [ACCEPTED, JOINED]].tolist()
         self.alerting.feeds.observe(events, accepted, joined, self.clock_ms)
 
@@ -135,9 +157,9 @@ class Task:
         self.alerting.learn(activity, clock_ms)
         shown = self._retirement.sweep()
         windows = self._windows.views(shown, stats["first_ms"][list(shown)], clock_ms)
-        notices = []
+        hindsight, notices = self._windows.hindsight(clock_ms), []
         if judged_at_ms is not None and clock_ms != UNKNOWN:
-            notices = self.alerting.judge(windows, activity, clock_ms, judged_at_ms)
+            notices = self.alerting.judge(windows, hindsight, activity, judged_at_ms)
         mail = self.alerting.outbox.tidy(clock_ms)
         retimed = dict.fromkeys(STREAMS, 0)
         for key, queue in self._merge.inputs.items():
@@ -147,6 +169,7 @@ class Task:
             clock_ms,
             self._copy_ledger({code: times_ms[code] for code in known}),
             windows,
+            hindsight,
             dict(self.alerting.drops.baselines),
             mail,
             notices,
@@ -174,7 +197,7 @@ class Task:
             join.series[code]["first_ms"], join.series[code]["last_ms"] = first_ms, last_ms
         join.outcomes[:] = [[ledger.outcomes[s].get(name, 0) for name in OUTCOMES] for s in STREAMS]
         slots = self.catalog.kept_slots
-        segment_mask = sum((1 << VALUE_BITS) - 1 << VALUE_BITS * (slot - 1) for slot in slots)
+        segment_mask = sum((1 << SEGMENT_BITS) - 1 << SEGMENT_BITS * (slot - 1) for slot in slots)
         if self.catalog.has_lost_segments:
             join.keep_segments(segment_mask)
         for stream in STREAMS:

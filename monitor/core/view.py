@@ -2,20 +2,25 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from monitor.config.task import Window
 from monitor.core.catalog import Series
-from monitor.core.counts import KEYS, TOTALS, group_key, split_cell, split_group
+from monitor.core.counts import KEYS, TOTALS, Pile, group_key, split_cell, split_group
+from monitor.core.history import Era
 from monitor.core.jit import Array
-from monitor.core.scores import Matrices
+from monitor.core.scores import Matrices, undercounted
 
 
 @dataclass(frozen=True)
 class WindowView:
     config: Window
-    counts: Array
+    counts: Array  # Of the matrices.
+    details: Pile  # Scores, delays and duels.
+    shown: range  # The numbers of its buckets.
+    buckets: dict[int, Pile]
     classes: tuple[str, ...]  # By code.
     series: dict[int, Series]  # Those on show, by ascending code.
     coverage: float  # The share of the span that was watched without a break.
@@ -40,11 +45,21 @@ class WindowView:
         return self.coverage * (recorded / whole if whole else 1)
 
     def matrices_of(self, groups: Array) -> Matrices:
-        incomplete = np.zeros((len(groups), len(self.classes)), bool)
-        if self.default_class is not None:
-            incomplete[:, self.default_class] = np.isin(split_group(groups)[0], self.immature)
+        is_immature = np.isin(split_group(groups)[0], self.immature)
+        incomplete = undercounted(is_immature, len(self.classes), self.default_class)
         return Matrices.of(self.counts, groups, incomplete)
 
     def column(self, class_name: str) -> int:
         """Where a class stands in `Matrices`. Accuracy's empty class name is its one column."""
         return self.classes.index(class_name) if class_name else 0
+
+
+class Hindsight(NamedTuple):
+    """What a task knows beyond its windows."""
+
+    clock_ms: int
+    eras: tuple[Era, ...]
+    # The predictions of the last two horizons and their labels' delays: in all, and by arrival.
+    labelling: Pile
+    labelling_from_ms: dict[int, Pile]
+    score_bins: dict[int, int]  # By series: their width.

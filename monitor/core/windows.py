@@ -1,48 +1,34 @@
 """Sliding windows of counts, exact to one bucket."""
 
-import itertools
+from collections.abc import Callable
 
 import numpy as np
 
 from monitor.config.task import Window
-from monitor.core.counts import (
-    CELL_BITS,
-    KEYS,
-    NO_COUNTS,
-    cell_key,
-    combine,
-    group_key,
-    segment_value,
-    tally,
-)
+from monitor.core.cells import LEFT_OUT, Cells
+from monitor.core.counts import KEYS, NO_COUNTS, Pile, add_up, negated, pile_up
 from monitor.core.jit import Array
 
-NOT_RECORDED = 0  # The segment code of a prediction from before its field was configured.
+Sieve = Callable[[Array], Array]  # Says which cells' keys to keep.
 
 
-class CellDeltas:
-    """The join's deltas as cells: one for the series, and one for each segment field in use."""
-
-    def __init__(self, deltas: Array, slots: list[int]) -> None:
-        self.deltas = deltas
-        series = deltas["series"].astype(np.int64)
-        actual, predicted, weights = deltas["actual"], deltas["predicted"], deltas["weight"]
-        self.layers = [(cell_key(group_key(series), actual, predicted), weights)]
-        for slot in slots:
-            values = segment_value(deltas["segments"], slot)
-            cells = cell_key(group_key(series, slot, values), actual, predicted)
-            self.layers.append((cells, weights * (values != NOT_RECORDED)))
+def sifted(pile: Pile, sieve: Sieve) -> Pile:
+    masks = [sieve(counts[KEYS]) for counts in pile]
+    if all(mask.all() for mask in masks):
+        return pile
+    return pile_up((), *(c.compress(mask, axis=1) for c, mask in zip(pile, masks, strict=True)))
 
 
 class SlidingWindow:
     """Buckets of sparse counts, so memory follows the cells in use and never the traffic."""
 
-    def __init__(self, config: Window, buckets: dict[int, Array]) -> None:
-        self.config = config
+    def __init__(self, config: Window, buckets: dict[int, Pile], opened_ms: int) -> None:
+        """What arrived before `opened_ms` was never in the window, so cannot move in it."""
+        self.config, self.opened_ms = config, opened_ms
         self.bucket_ms = config.bucket_ms
         self.buckets = buckets
         self.shown = range(0)
-        self._total = NO_COUNTS
+        self._total: Pile = ()
         self._added: list[Array] = []  # To the buckets shown, since `_total` was summed.
 
     @staticmethod
@@ -55,10 +41,15 @@ class SlidingWindow:
         return self.shown.start * self.bucket_ms
 
     @property
-    def total(self) -> Array:
-        if self._added:
-            self._total, self._added = combine([self._total, *self._added], []), []
+    def pile(self) -> Pile:
+        """The sum of the buckets shown."""
+        self._total, self._added = pile_up(self._total, *self._added), []
         return self._total
+
+    @property
+    def total(self) -> Array:
+        self._total = pile_up((), add_up(self.pile))
+        return self._total[0] if self._total else NO_COUNTS
 
     def advance(self, clock_ms: int) -> None:
         end_ms = clock_ms - self.config.delay_ms
@@ -67,32 +58,26 @@ class SlidingWindow:
         shown = range((end_ms - self.config.span_ms) // self.bucket_ms, stop)
         if shown == self.shown:
             return
-        entering = [self.buckets[i] for i in shown if i not in self.shown and i in self.buckets]
-        leaving = [self.buckets[i] for i in self.shown if i not in shown and i in self.buckets]
-        if entering or leaving:
-            self._total = combine([self.total, *entering], leaving)
-        self.buckets = {i: counts for i, counts in self.buckets.items() if i >= shown.start}
+        if shown.start >= self.shown.stop:
+            self._total, self._added, self.shown = (), [], range(0)
+        for number, pile in self.buckets.items():
+            if (number in shown) != (number in self.shown):
+                self._added += pile if number in shown else map(negated, pile)
+        self.buckets = {i: pile for i, pile in self.buckets.items() if i >= shown.start}
         self.shown = shown
 
-    def add(self, cells: CellDeltas, opened_ms: int) -> None:
-        """Pairs first counted before `opened_ms` were never in the window, so cannot move in it."""
-        by_arrival = self.config.clock == "arrival"
-        times_ms = cells.deltas["counted_ms" if by_arrival else "cohort_ms"]
-        buckets = times_ms // self.bucket_ms - self.shown.start
-        is_kept = (buckets >= 0) & (cells.deltas["counted_ms"] >= opened_ms)
-        if not is_kept.any():
-            return
-        kept = slice(None) if is_kept.all() else is_kept
-        prefixes = buckets[kept] << CELL_BITS
-        for keys, weights in cells.layers:
-            self._add_counts(tally(prefixes | keys[kept], weights[kept]))
-
-    def _add_counts(self, counts: Array) -> None:
-        buckets = (counts[KEYS] >> CELL_BITS) + self.shown.start
-        counts[KEYS] &= (1 << CELL_BITS) - 1
-        edges = np.flatnonzero(np.diff(buckets, prepend=-1, append=-1))
-        for start, stop in itertools.pairwise(edges.tolist()):
-            bucket, part = int(buckets[start]), counts[:, start:stop]
-            self.buckets[bucket] = combine([self.buckets.get(bucket, NO_COUNTS), part], [])
+    def add(self, cells: Cells, arrival: str = "counted_ms") -> None:
+        """`arrival` names the time by which the deltas count as having arrived."""
+        arrivals_ms = cells.deltas[arrival]
+        times_ms = arrivals_ms if self.config.clock == "arrival" else cells.deltas["cohort_ms"]
+        places = times_ms // self.bucket_ms - self.shown.start
+        np.putmask(places, arrivals_ms < self.opened_ms, LEFT_OUT)
+        for place, counts in cells.by_place(places):
+            bucket = self.shown.start + place
+            self.buckets[bucket] = pile_up(self.buckets.get(bucket, ()), counts)
             if bucket in self.shown:
-                self._added.append(part)
+                self._added.append(counts)
+
+    def keep(self, sieve: Sieve) -> None:
+        self._total = sifted(self.pile, sieve)
+        self.buckets = {number: sifted(pile, sieve) for number, pile in self.buckets.items()}

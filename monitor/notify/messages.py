@@ -3,10 +3,9 @@
 import hashlib
 import html
 import json
-from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from monitor.config.values import HOUR_MS
+from monitor.config.values import HOUR_MS, format_time
 from monitor.core.alerts.notice import Matrix, Notice
 
 _SLACK_SECTION_CHARACTERS = 3000
@@ -42,13 +41,6 @@ class Message(NamedTuple):
         return named | own | notice.labels
 
 
-def _timestamp(time_ms: int | None, precision: str = "milliseconds") -> str | None:
-    if time_ms is None:
-        return None
-    moment = datetime.fromtimestamp(time_ms / 1000, UTC)
-    return moment.isoformat(timespec=precision).replace("+00:00", "Z")
-
-
 def _matrix_lines(matrix: Matrix) -> list[str]:
     cells = [(n, actual, p) for actual, row in matrix.counts.items() for p, n in row.items()]
     largest = set(sorted(cells, reverse=True)[:_CELLS_IN_TEXT])
@@ -58,12 +50,12 @@ def _matrix_lines(matrix: Matrix) -> list[str]:
 
 
 def details(notice: Notice) -> str:
-    lines = []
+    lines = [f"Likely cause: {notice.cause.summary}"] if notice.cause else []
     if notice.interval and notice.hits is not None:
         low, high = notice.interval
         lines.append(f"{notice.hits:,} of {notice.trials:,}; 95% interval {low:.4f} to {high:.4f}.")
     if notice.began_ms:
-        lines.append(f"It began about {_timestamp(notice.began_ms, 'seconds')}.")
+        lines.append(f"It began about {format_time(notice.began_ms, 'seconds')}.")
     if notice.extra_misses:
         what = _MISSES.get(notice.alert.metric, "errors")
         reference = "floor" if notice.floor else "baseline"
@@ -86,7 +78,7 @@ def for_webhook(message: Message) -> dict[str, Any]:
         "status": message.status,
         "labels": message.labels,
         **facts,
-        **{name: _timestamp(time_ms) for name, time_ms in times.items()},
+        **{name: format_time(time_ms) for name, time_ms in times.items()},
         "url": message.link,
     }
 
@@ -99,8 +91,8 @@ def for_alertmanager(message: Message, now_ms: int) -> dict[str, Any]:
     return {
         "labels": message.labels,
         "annotations": {"summary": notice.summary, "description": details(notice)},
-        "startsAt": _timestamp(min(notice.fired_ms, now_ms)),
-        "endsAt": _timestamp(ends_ms),
+        "startsAt": format_time(min(notice.fired_ms, now_ms)),
+        "endsAt": format_time(ends_ms),
         "generatorURL": message.link,
     }
 

@@ -29,8 +29,47 @@ def _matrix_families(prefix: str, labels: tuple[str, ...]) -> dict[str, Family]:
     }
 
 
+_SERIES = (*_TASK, "model", "version")
+_CLASS = (*_MATRIX, "class")
+
+# These are exported only where the task's `export` names them.
+_OPTIONAL = {
+    "npv": Family(_CLASS, "Of the pairs not predicted as the class, the share that were not it."),
+    "fpr": Family(_CLASS, "Of the pairs that were not the class, the share predicted as it."),
+    "prevalence": Family(_CLASS, "The share of pairs that were the class."),
+    "mcc": Family(_MATRIX, "The Matthews correlation of predictions with labels."),
+    "balanced_accuracy": Family(_MATRIX, "The mean of the classes' recalls."),
+    "majority_accuracy": Family(_MATRIX, "The accuracy of always guessing the commonest class."),
+    **{
+        f"{average}_{name}": Family(_MATRIX, f"The mean {name} of the classes{how}.")
+        for average, how in (("macro", ""), ("weighted", ", weighted by their pairs"))
+        for name in _RATIOS
+    },
+    "roc_auc": Family(_MATRIX, "The chance that a positive has a higher score than a negative."),
+    "average_precision": Family(_MATRIX, "The area under the precision-recall curve."),
+    "calibration_error": Family(
+        _MATRIX, "The mean gap between scores and how often they came true."
+    ),
+}
+
 FAMILIES = {
     **_matrix_families("", _MATRIX),
+    "interval": Family((*_CLASS, "metric", "bound"), "The ends of a ratio's 95% Wilson interval."),
+    "cost": Family(_MATRIX, "What the window's pairs cost, where the task has costs."),
+    **{
+        f"estimated_{name}": Family(
+            _CLASS, f"The {name} to expect of the window's predictions, from their scores alone."
+        )
+        for name in ("precision", "recall", "specificity")
+    },
+    "label_coverage": Family(
+        (*_SERIES, "predicted"), "Of the predictions that are old enough, the share with a label."
+    ),
+    "label_delay_seconds": Family(
+        (*_MATRIX, "actual", "predicted", "percentile"), "How long a cell's labels took."
+    ),
+    "label_warning": Family((*_SERIES, "warning"), "1 while the labels or scores look misleading."),
+    **_OPTIONAL,
     "window_coverage": Family(
         (*_TASK, "window"), "The share of the window that was watched without a break."
     ),

@@ -3,10 +3,9 @@
 import itertools
 import math
 import platform
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import get_args
 
-import numpy as np
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -14,23 +13,13 @@ from monitor import __version__
 from monitor.config.alerts import DropRule, FeedRule
 from monitor.config.task import STREAMS
 from monitor.core.alerts.notice import AlertId, alert_id
-from monitor.core.catalog import is_full
-from monitor.core.counts import KEYS, TOTALS, group_key, split_cell, split_group
 from monitor.core.events import Cause, GapCause
-from monitor.core.jit import Array
-from monitor.core.scores import METRICS
+from monitor.core.ledger import EVENT_OUTCOMES
 from monitor.core.task import Snapshot
-from monitor.core.view import WindowView
 from monitor.status import Status
 from monitor.web.board import Board
 from monitor.web.families import FAMILIES
-
-Labels = tuple[str, ...]
-Sample = tuple[str, Labels, float]  # The family's name, its label values, and the value.
-
-EVENT_OUTCOMES = ("accepted", "duplicate", "revised", "deleted", "filtered", "invalid")
-# Above this many classes, most cells are empty, and empty cells are left out.
-MAX_CLASSES_WITH_ZEROS = 10
+from monitor.web.score_metrics import Sample, score_samples
 
 
 class BoardCollector(Collector):
@@ -59,26 +48,14 @@ class BoardCollector(Collector):
             yield "stale", (task,), 1
         for task, status in statuses.items():
             snapshot = status.snapshot
-            parts = (_scores(snapshot), _alerts(snapshot), _accounts(snapshot), _health(status))
+            parts = (
+                score_samples(snapshot),
+                _alerts(snapshot),
+                _accounts(snapshot),
+                _health(status),
+            )
             for name, labels, value in itertools.chain(*parts):
                 yield name, (task, *labels), value
-
-
-def _scores(snapshot: Snapshot) -> Iterator[Sample]:
-    config, names = snapshot.config, snapshot.ledger.names
-    for name, view in snapshot.windows.items():
-        yield "window_coverage", (name,), view.coverage
-        for path, field in names.segments.items():
-            yield "segment_window_coverage", (name, path), view.segment_coverage(field.slot)
-        whole = {group_key(code): (*series, name) for code, series in view.series.items()}
-        yield from _matrices("", view, whole, config.scored_classes)
-        parts = {}
-        for group in view.segment_groups.tolist():
-            code, slot, value = split_group(group)
-            parts[group] = (*view.series[code], name, *names.segment_of(slot, value))
-        yield from _matrices("segment_", view, parts, config.scored_classes)
-    for path, field in names.segments.items():
-        yield "segment_values_full", (path,), is_full(field, config.limits)
 
 
 def _alerts(snapshot: Snapshot) -> Iterator[Sample]:
@@ -94,7 +71,7 @@ def _alerts(snapshot: Snapshot) -> Iterator[Sample]:
         for series, class_name in itertools.product(covered, config.watched_classes(rule)):
             keys.setdefault(key := alert_id(rule, series, class_name), False)
             if isinstance(rule, DropRule):
-                baseline = rule.baseline or snapshot.baselines.get(key, math.nan)
+                baseline = snapshot.baseline(rule, key)
                 yield "baseline", (rule.title, rule.metric, *series, class_name), baseline
     yield from (("alert_firing", key, is_firing) for key, is_firing in keys.items())
     for receiver, taken in outbox.taken.items():
@@ -102,43 +79,17 @@ def _alerts(snapshot: Snapshot) -> Iterator[Sample]:
         yield "notifications_overflowed_total", (receiver,), outbox.overflowed[receiver]
 
 
-def _matrices(
-    prefix: str, view: WindowView, groups: Mapping[int, Labels], scored: tuple[str, ...]
-) -> Iterator[Sample]:
-    if not groups:
-        return
-    keys: Array = np.array(list(groups), np.int64)
-    matrices = view.matrices_of(keys)
-    for metric in METRICS:
-        columns = {(): 0} if metric == "accuracy" else {(c,): view.column(c) for c in scored}
-        for labels, ratios in zip(groups.values(), matrices.ratio(metric).tolist(), strict=True):
-            for class_label, column in columns.items():
-                yield prefix + metric, labels + class_label, ratios[column]
-    cells: dict[tuple[int, ...], int] = {}
-    if len(view.classes) <= MAX_CLASSES_WITH_ZEROS:
-        codes = range(len(view.classes))
-        cells = dict.fromkeys(itertools.product(groups, codes, codes), 0)
-    parts = np.stack(split_cell(view.counts[KEYS]), axis=1)
-    wanted = np.isin(parts[:, 0], keys)
-    cells.update(
-        zip(map(tuple, parts[wanted].tolist()), view.counts[TOTALS][wanted].tolist(), strict=True)
-    )
-    for (group, actual, predicted), count in cells.items():
-        labels = (*groups[group], view.classes[actual], view.classes[predicted])
-        yield prefix + "confusion", labels, count
-
-
 def _accounts(snapshot: Snapshot) -> Iterator[Sample]:
     ledger = snapshot.ledger
     for stream in STREAMS:
-        outcomes = ledger.outcomes[stream]
+        outcomes = ledger.account(stream)
         for outcome in EVENT_OUTCOMES:
-            yield "events_total", (stream, outcome), outcomes.get(outcome, 0)
+            yield "events_total", (stream, outcome), outcomes[outcome]
         for cause in Cause.__members__:
             yield "invalid_events_total", (stream, cause), ledger.rejected[stream].get(cause, 0)
         yield "joined_total", (stream,), outcomes["joined"]
         yield "expired_total", (stream,), outcomes["expired"]
-        yield "waiting", (stream,), ledger.waiting(stream)
+        yield "waiting", (stream,), outcomes["waiting"]
         if stream in snapshot.config.topics:
             yield "retimed_events_total", (stream,), snapshot.retimed[stream]
             yield "missed_records_total", (stream,), sum(ledger.missed_records[stream].values())

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from monitor.config.task import TaskConfig
 from monitor.config.values import MINUTE_MS
+from monitor.core.alerts.causes import likely_cause
 from monitor.core.alerts.drops import Drops
 from monitor.core.alerts.feeds import Feeds, FeedsState
 from monitor.core.alerts.floors import Floors, FloorState
@@ -15,7 +16,7 @@ from monitor.core.alerts.outbox import Outbox, OutboxState
 from monitor.core.alerts.wording import write_notice
 from monitor.core.arrays import Arrays, numbered
 from monitor.core.catalog import Activity, Catalog
-from monitor.core.view import WindowView
+from monitor.core.view import Hindsight, WindowView
 
 # On a backlog the counts show the past, which is no reason to page anyone.
 MAX_LAG_MS = 5 * MINUTE_MS
@@ -56,14 +57,16 @@ class Alerting:
         self._learned_ms = clock_ms
 
     def judge(
-        self, windows: dict[str, WindowView], activity: Activity, clock_ms: int, now_ms: int
+        self, windows: dict[str, WindowView], hindsight: Hindsight, activity: Activity, now_ms: int
     ) -> list[Notice]:
         """Fires and resolves, and posts a notice of each."""
-        notices = []
+        notices, clock_ms = [], hindsight.clock_ms
         for finding in self._findings(windows, activity, clock_ms, now_ms - clock_ms):
             key, names = finding.alert, self._catalog.names
             rule, fired = rule_of(self._config, key), self.outbox.fired(key)
-            notices.append(write_notice(finding, rule, fired, windows, names, clock_ms))
+            notice = write_notice(finding, rule, fired, windows, names, clock_ms)
+            cause = likely_cause(notice, self._config, names, self._state.lineages, hindsight)
+            notices.append(notice.model_copy(update={"cause": cause}))
             self.outbox.post(notices[-1])
         self._state.floors = list(self._floors.firing.items())
         return notices

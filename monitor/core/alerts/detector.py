@@ -126,18 +126,20 @@ class Detector:
         """From here on, the history is a new version's own."""
         self._head["inherited"], self._saved = self._head["size"], None
 
-    def judge(self, clock_ms: int) -> None:
+    def judge(self, clock_ms: int, skip_past_drops: bool = True) -> None:
         """Fires or resolves, as the evidence says."""
         self._saved = None
         if not self.is_firing:
             self._learn(clock_ms)
         changed, self._head["changed"] = int(self._head["changed"]), CAPACITY
         variances = self._variances()
-        if not self.is_firing:
+        was_firing = self.is_firing
+        if not was_firing:
             self._look_for_drop(
                 clock_ms, 0 if self._state["suspected_ms"] else changed + 1, variances
             )
-        if self.is_firing:  # At once, too: a drop that is already over only leaves the baseline.
+        # A drop that is already over when it is found only leaves the baseline.
+        if self.is_firing and (was_firing or skip_past_drops):
             self._look_for_recovery(clock_ms, variances)
 
     def look_for_recovery_in(self, successor: "Detector", since_ms: int, clock_ms: int) -> None:

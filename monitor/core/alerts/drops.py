@@ -25,6 +25,7 @@ class Drops:
         self._detectors: dict[AlertId, Detector] = {}
         self._names: dict[AlertId, str] = {}  # Under which each is saved.
         self._active: set[AlertId] = set()  # Those that may have something to say.
+        self.skips_past_drops = True
         self.baselines: dict[AlertId, float] = {}
         for name, state in saved.items():
             self._open(AlertId(*json.loads(name)), state)
@@ -115,7 +116,7 @@ class Drops:
         detector = self._detectors[key]
         if self._lineages.serves(key.series):
             if detector.has_news:
-                detector.judge(clock_ms)
+                detector.judge(clock_ms, self.skips_past_drops)
                 self.baselines.pop(key, None)
         elif detector.is_firing and (latest := self._lineages.latest(key.model, activity)):
             successor = self._detectors.get(key._replace(version=latest.version))

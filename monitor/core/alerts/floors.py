@@ -1,6 +1,5 @@
 """Floor alerts: they fire on evidence that a ratio is under its floor, and resolve on evidence."""
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,8 +9,7 @@ from monitor.config.alerts import FloorRule
 from monitor.config.task import TaskConfig
 from monitor.core.alerts.notice import AlertId, Finding, alert_id, rule_of
 from monitor.core.catalog import Activity
-from monitor.core.jit import kernel
-from monitor.core.scores import hit_rate_at
+from monitor.core.scores import chance_of_at_most, hit_rate_at
 from monitor.core.view import WindowView
 
 # How likely a window this bad (or this good) may be, for a model that sits exactly on the floor.
@@ -22,20 +20,6 @@ RESOLVING_CHANCE = 0.05
 class FloorState(NamedTuple):
     trials: int  # When it fired.
     last_under_ms: int
-
-
-@kernel
-def chance_of_at_most(hits: int, trials: int, rate: float) -> float:
-    """The binomial tail. Quick where `hits` is under its mean, as the terms then shrink."""
-    misses = trials - hits
-    ways = math.lgamma(trials + 1) - math.lgamma(hits + 1) - math.lgamma(misses + 1)
-    term = total = math.exp(ways + hits * math.log(rate) + misses * math.log1p(-rate))
-    while hits > 0 and term > total * 1e-12:
-        misses += 1
-        term *= hits * (1 - rate) / (misses * rate)
-        hits -= 1
-        total += term
-    return total
 
 
 class Floors:

@@ -76,6 +76,34 @@ class Matrix(BaseModel):
     counts: dict[str, dict[str, int]]  # By actual, then predicted class. Empty cells are left out.
 
 
+class SegmentChange(BaseModel):
+    field: str
+    value: str
+    before: float | None  # None for a value that is new.
+    after: float | None
+    share_before: float
+    share_after: float
+    explains: float
+
+
+class RankingChange(BaseModel):
+    held: bool
+    roc_auc_before: float
+    roc_auc_after: float
+    threshold: float  # The highest that would restore recall.
+    recall: float
+    precision: float
+
+
+class LikelyCause(BaseModel):
+    kind: Literal["segment", "mix", "threshold", "ranking", "broad"]
+    summary: str
+    segment: SegmentChange | None = None
+    within: float | None = None
+    mix: float | None = None
+    ranking: RankingChange | None = None
+
+
 class Notice(BaseModel):
     """Stored as JSON: a change that older files would not satisfy needs a new state format."""
 
@@ -97,3 +125,4 @@ class Notice(BaseModel):
     trials: int | None = None
     extra_misses: int | None = None
     matrix: Matrix | None = None
+    cause: LikelyCause | None = None

@@ -42,7 +42,7 @@ def _figures(finding: Finding, rule: AnyRule | None) -> dict[str, Any]:
     facts: dict[str, Any] = {"baseline": finding.baseline, "floor": floor}
     hits, trials, metric = finding.hits, finding.trials, cast(Metric, finding.alert.metric)
     if trials:
-        interval = [float(score_of(metric, rate, 1)) for rate in wilson_interval(hits, trials)]
+        interval = score_of(metric, wilson_interval(hits, trials), 1).tolist()
         facts |= {"hits": hits, "trials": trials, "interval": interval}
         facts["value"] = float(score_of(metric, hits, trials))
         if finding.reason is None and (expected := finding.baseline or floor):

@@ -1,0 +1,28 @@
+"""An alert, as the API and reports give it."""
+
+from monitor.config.values import format_time
+from monitor.core.alerts.notice import Notice
+from monitor.evaluation.scoring import Json
+
+_IDENTITY = ("alert", "metric", "window", "model", "version", "class", "segment", "segment_value")
+_FACTS = {
+    "severity",
+    "summary",
+    "value",
+    "interval",
+    "hits",
+    "trials",
+    "baseline",
+    "floor",
+    "cause",
+}
+
+
+def describe_alert(notice: Notice) -> Json:
+    return {
+        **{name: text or None for name, text in zip(_IDENTITY, notice.alert, strict=True)},
+        **notice.model_dump(include=_FACTS, mode="json"),
+        "began_at": format_time(notice.began_ms),
+        "fired_at": format_time(notice.fired_ms),
+        "resolved_at": format_time(notice.resolved_ms),
+    }

@@ -1,0 +1,107 @@
+"""One model and version over one stretch of time: a window, or a whole file."""
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.config.alerts import DropRule
+from monitor.core.alerts.notice import alert_id
+from monitor.core.counts import KEYS, NO_COUNTS, SCORE, WHOLE, part_of, split_cell, split_group
+from monitor.core.jit import Array
+from monitor.core.ranking import Ranking
+from monitor.core.task import Snapshot
+from monitor.evaluation.comparison import describe_comparisons
+from monitor.evaluation.estimates import describe_estimates, expected_matrix
+from monitor.evaluation.labelling import Coverage, Delays, Sign, describe_labels, warnings
+from monitor.evaluation.scoring import Json, Scoring, plain
+from monitor.evaluation.thresholds import describe_thresholds, ranking_scores
+
+
+class Question(NamedTuple):
+    threshold: float | None = None
+    target_recall: float | None = None
+
+
+@dataclass(frozen=True)
+class Track:
+    """What a series' past says, whichever window is asked about."""
+
+    scoring: Scoring
+    code: int
+    width: int  # Of its score bins.
+    settled: Array  # Pairs whose like have nearly all been labelled.
+    coverage: Coverage
+    delays: Delays
+
+    @cached_property
+    def signs(self) -> dict[Sign, str]:
+        ranking = Ranking.of(
+            part_of(self.settled, self.code, SCORE), self.width, self.scoring.positive
+        )
+        return warnings(self.scoring, self.coverage, self.delays, ranking)
+
+    def has_scores(self, counts: Array) -> bool:
+        return any(part_of(cells, self.code, SCORE).size for cells in (counts, self.settled))
+
+    def ranking(self, counts: Array) -> Ranking:
+        scores = NO_COUNTS if "odd_scores" in self.signs else part_of(counts, self.code, SCORE)
+        return Ranking.of(scores, self.width, self.scoring.positive)
+
+    def expect(
+        self, recent: Array, settled: Array | None = None, as_pairs: bool = False
+    ) -> Array | None:
+        if self.signs.keys() & {"odd_scores", "only_positives"}:
+            return None
+        labelled = self.settled if settled is None else settled
+        return expected_matrix(self.scoring, self.code, self.width, labelled, recent, as_pairs)
+
+
+def describe_model(
+    track: Track, snapshot: Snapshot, counts: Array, is_immature: bool, question: Question
+) -> Json:
+    """A MODEL, less its chunks and alerts."""
+    scoring, code, ranking = track.scoring, track.code, track.ranking(counts)
+    (total,) = scoring.describe([part_of(counts, code, WHOLE)], is_immature)
+    total |= {k: plain(v) for k, v in ranking_scores(scoring, ranking, is_immature).items()}
+    (total["estimated"],) = describe_estimates(scoring, [track.expect(counts)])
+    return {
+        **scoring.names.series[code]._asdict(),
+        "classes": list(scoring.config.classes),
+        "positive": scoring.config.positive_class,
+        "total": total,
+        "segments": _segments(scoring, counts, code, is_immature),
+        "thresholds": None if is_immature else describe_thresholds(scoring, ranking, *question),
+        "labels": describe_labels(scoring, track.coverage, Delays.of(counts, code), track.signs),
+        "comparisons": describe_comparisons(scoring, counts, code, is_immature),
+        "baselines": _baselines(snapshot, code),
+    }
+
+
+def _segments(scoring: Scoring, counts: Array, code: int, is_immature: bool) -> Json:
+    segments = {}
+    for path, field in scoring.names.segments.items():
+        cells = part_of(counts, code, field.slot)
+        codes, starts = np.unique(split_group(split_cell(cells[KEYS])[0])[2], return_index=True)
+        edges = itertools.pairwise([*starts.tolist(), cells.shape[1]])
+        scores = scoring.describe([cells[:, start:stop] for start, stop in edges], is_immature)
+        values = (field.values[value] for value in codes.tolist())
+        segments[path] = dict(sorted(zip(values, scores, strict=True)))
+    return segments
+
+
+def _baselines(snapshot: Snapshot, code: int) -> list[Json]:
+    config, series = snapshot.config, snapshot.ledger.names.series[code]
+    return [
+        {
+            "alert": rule.title,
+            "metric": rule.metric,
+            "class": name,
+            "value": plain(snapshot.baseline(rule, alert_id(rule, series, name))),
+        }
+        for rule in config.alerts
+        if isinstance(rule, DropRule) and rule.covers(series.model)
+        for name in config.watched_classes(rule)
+    ]
