@@ -2,21 +2,21 @@
 
 from aiohttp import web
 
-from monitor.notify.messages import _timestamp
+from monitor.config.values import format_time
 from monitor.web.board import Board
 from monitor.web.writes import find_watch
 
 
 async def list_rejections(board: Board, request: web.Request) -> web.Response:
-    recent = find_watch(board, request.match_info["task"])._rejections.recent
+    recent = find_watch(board, request.match_info["task"]).rejections.recent
     kinds = [
         {
             "stream": stream,
             "cause": cause.name,
             "events": rejected.events,
-            "last_at": _timestamp(rejected.last_ms),
+            "last_at": format_time(rejected.last_ms),
             "examples": [
-                {"at": _timestamp(at_ms), **place, "detail": detail}
+                {"at": format_time(at_ms), **place, "detail": detail}
                 for at_ms, place, detail in rejected.examples
             ],
         }

@@ -15,6 +15,7 @@ from structlog.typing import FilteringBoundLogger
 
 from monitor.errors import UserError
 from monitor.web.access import refusal_of
+from monitor.web.api import add_api_routes
 from monitor.web.baselines import reset_baselines
 from monitor.web.board import Board
 from monitor.web.connections import Gate
@@ -77,6 +78,7 @@ def _build_app(board: Board, log: FilteringBoundLogger) -> web.Application:
     app = web.Application(middlewares=[answer_faults, guard])
     app.on_response_prepare.append(_add_safe_headers)
     add_page_routes(app, board)
+    add_api_routes(app, board)
     app.router.add_get("/metrics", metrics)
     app.router.add_get("/-/healthy", healthy)
     app.router.add_get("/-/ready", ready)

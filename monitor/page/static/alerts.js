@@ -13,6 +13,8 @@ const CAUSES = {
   broad: "A broad fall",
 };
 
+export const isFiring = (alert) => !alert.resolved && !alert.resolved_at;
+
 function evidence(alert) {
   return [
     alert.began_at && `began about ${moment(alert.began_at)}`,
@@ -38,12 +40,12 @@ const itemised = (items) => h("p.items", {}, items.filter(Boolean).map((item) =>
 
 function alertItem(alert, href) {
   const { cause } = alert;
-  const tone = alert.resolved_at ? "" : alert.severity === "critical" ? "bad" : "warn";
+  const tone = !isFiring(alert) ? "" : alert.severity === "critical" ? "bad" : "warn";
   const key = JSON.stringify(["task", "alert", "model", "version", "class", "segment", "segment_value", "window"].map((part) => alert[part]));
-  return h("li.alert", { class: tone, key: alert.resolved_at ? null : key },
+  return h("li.alert", { class: tone, key: isFiring(alert) ? key : null },
     h("div", {},
       h("p.summary", {},
-        badge(tone, alert.resolved_at ? "resolved" : alert.severity),
+        badge(tone, isFiring(alert) ? alert.severity : "resolved"),
         href ? h("a", { href }, alert.summary) : alert.summary,
       ),
       itemised([[alert.task, words(alert.alert)].filter(Boolean).join(": "), ...evidence(alert)]),

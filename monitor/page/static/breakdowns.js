@@ -1,5 +1,6 @@
 // Tables that take a model's scores apart: by class, by segment, by label and against its rivals.
 
+import { isFiring } from "./alerts.js";
 import { h } from "./dom.js";
 import { count, duration, percent, plural, ratio, seriesName } from "./format.js";
 import {
@@ -11,7 +12,7 @@ const MOST_DELAYS = 100;
 const rowsOf = (byName) => Object.entries(byName).map(([name, figures]) => ({ ...figures, name }));
 const worstFirst = (byName) => rowsOf(byName).sort((a, b) => (a.recall ?? 2) - (b.recall ?? 2));
 const firingMark = (alerts, isAbout) =>
-  alerts.some((alert) => !alert.resolved_at && isAbout(alert)) && badge("bad", "firing");
+  alerts.some((alert) => isFiring(alert) && isAbout(alert)) && badge("bad", "firing");
 const SCORE_COLUMNS = [
   gaugeColumn("Recall", "recall"),
   ratioColumn("Precision", "precision"),

@@ -108,7 +108,7 @@ function trendCard(model, timeline, metric, className) {
     slots.some((slot) => slot.estimate != null) && ["estimate", "estimated"],
     spans.length > 0 && ["firing", "firing"],
   ]);
-  const headline = h("p.headline", { class: alerts.some((alert) => !alert.resolved_at) && model.window && "bad" },
+  const headline = h("p.headline", { class: model.window && alerts.length > 0 && "bad" },
     h("b", {}, ratio(whole.value)),
     h("span.muted", {}, whole.bounds && interval(whole.bounds)),
   );
