@@ -123,7 +123,9 @@ class WindowSet:
         whole_ms = max(ledger.whole_ms, window.opened_ms)
         coverage = min(1.0, max(0.0, (clock_ms - config.delay_ms - whole_ms) / config.span_ms))
         codes, after_ms = np.array(list(shown), np.int64), self._config.default_after_ms
-        if config.clock == "arrival":
+        if not after_ms:
+            immature = codes[:0]
+        elif config.clock == "arrival":
             # A new version's real labels come in long before its first defaults.
             mature_ms = np.maximum(first_ms, ledger.silence_whole_ms) + after_ms
             immature = codes[window.start_ms < mature_ms]
