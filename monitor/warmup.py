@@ -31,7 +31,15 @@ def warm_up() -> None:
     pool_violators(np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.zeros(0, np.int64))
     add(NO_COUNTS, NO_COUNTS)
     _see_a_drop()
+    _open_an_envelope()
     list(Fetch(b"", 0, []).payloads(new_scratch()))
+
+
+def _open_an_envelope() -> None:
+    source = {"envelope": "sagemaker", "fields": {"id": "$header.id | $key"}}
+    config = TaskConfig.model_validate({"predictions": source})
+    capture = b'{"captureData": {"endpointOutput": {"data": "MQ==", "encoding": "BASE64"}}}'
+    Decoder(config, "predictions", config.classes).decode(split_body(capture))
 
 
 def _see_a_drop() -> None:

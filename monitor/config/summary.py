@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 from monitor.config.alerts import AnyRule, DropRule, FloorRule
 from monitor.config.daemon import Config
+from monitor.config.streams import Source
 from monitor.config.task import STREAMS, TaskConfig
 from monitor.config.values import format_duration
 
 
 def summarise(config: Config) -> Iterator[str]:
-    yield f"Metrics at http://{config.web.listen}/metrics; state in {config.state_dir.absolute()}"
+    url = f"{config.web.scheme}://{config.web.listen}/metrics"
+    yield f"Metrics at {url}; state in {config.state_dir.absolute()}"
     receivers = [name for name, settings in config.notify if settings]
     yield f"Alerts go to {', '.join(['the log', 'the metrics', *receivers])}"
     for name, task in config.tasks.items():
@@ -21,8 +23,15 @@ def summarise(config: Config) -> Iterator[str]:
             source = (
                 f"topic {topic} at {servers}" if topic else f"POST /api/v1/tasks/{name}/{stream}"
             )
-            yield f"  {stream:<12} {source}"
+            yield f"  {stream:<12} {source}{_reading(getattr(task, stream))}"
         yield from (f"  {key:<12} {text}" for key, text in _describe(task))
+
+
+def _reading(source: Source) -> str:
+    notes = [f"in {source.envelope}'s envelope"] if source.envelope else []
+    for word, conditions in (("where", source.where), ("unless", source.unless)):
+        notes += [f"{word} {path} is {' or '.join(each)}" for path, each in conditions.items()]
+    return "".join(f", {note}" for note in notes)
 
 
 def _describe(task: TaskConfig) -> Iterator[tuple[str, str]]:

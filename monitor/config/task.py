@@ -186,7 +186,7 @@ class TaskConfig(Section):
     @model_validator(mode="after")
     def _check_streams(self) -> Self:
         _refuse_repeats("segments", self.segments, "remove one")
-        check_streams(self.predictions, self.labels)
+        check_streams(self.predictions, self.labels, self.classes)
         return self
 
     @model_validator(mode="after")

@@ -1,11 +1,13 @@
 """Turns one stream's JSON payloads into a block of events."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
+from monitor.config.paths import is_batched
+from monitor.config.streams import Source
 from monitor.config.task import Stream, TaskConfig
-from monitor.config.values import class_key
 from monitor.core.catalog import OTHER_VALUES
 from monitor.core.events import (
     DELETION,
@@ -14,20 +16,26 @@ from monitor.core.events import (
     INVALID,
     LABEL,
     PREDICTION,
+    SAME_RECORD,
     Block,
     Cause,
     TextColumn,
     reject,
 )
 from monitor.core.jit import Array
-from monitor.core.score_codes import encode_confidences, encode_scores
+from monitor.decode.classes import NO_CLASS, UNKNOWN_CLASS, Answers, Classes
 from monitor.decode.fields import MAX_NAME_LENGTH, Fields
+from monitor.decode.ids import NO_ROW_NUMBER
+from monitor.decode.mapping import MAX_BATCH_ROWS, Mapping, Rows
 from monitor.decode.numbers import BAD_TIME
 from monitor.decode.payloads import TOMBSTONE, UNDECODABLE, UNREADABLE, Payloads
-from monitor.decode.scan import MAX_DEPTH, MAX_EVENT_BYTES, STRING, build_tree, scan
+from monitor.decode.scan import MAX_DEPTH, MAX_EVENT_BYTES
+from monitor.decode.selection import Selection, Tombstones
 
-_NO_CLASS, _UNKNOWN_CLASS = -1, -2
-_TRUE = class_key("true")
+_ROLES = {
+    "predictions": ("id", "time", "prediction", "model", "version", "score", "scores", "output"),
+    "labels": ("id", "time", "label", "deleted"),
+}
 # Wording a fault is slow, so a block explains only its first few of each cause.
 _EXPLAINED_PER_CAUSE = 10
 
@@ -44,145 +52,144 @@ REMEDIES = {
     Cause.bad_name: f"a model or version is text of at most {MAX_NAME_LENGTH} characters",
     Cause.too_many_models: "its model is new, and limits.models is reached",
     Cause.too_many_versions: "its version is new, and limits.versions is reached",
+    Cause.undecodable: "it cannot be read in the stream's format",
+    Cause.bad_batch: f"a batch's arrays must be equally long, with at most {MAX_BATCH_ROWS} rows",
 }
 
 
 class Decoder:
-    """Holds no state between calls, so any thread may use it."""
+    """Holds no state between calls, so any thread may use it.
+
+    A message that holds a batch gives an event for each row, all with the message's offset.
+    """
 
     def __init__(
         self, config: TaskConfig, stream: Stream, classes: Sequence[str], needs_ids: bool = True
     ) -> None:
         """`classes` are in the order of their codes."""
-        self._config, self._is_labels = config, stream == "labels"
-        self._needs_ids = needs_ids
-        self._codes = {class_key(name): code for code, name in enumerate(classes)}
-        labels, predictions = config.labels.fields, config.predictions.fields
-        self._fields = labels if self._is_labels else predictions
-        self._class_path = labels.label if self._is_labels else predictions.prediction
-        others = [predictions.model, predictions.version, predictions.score, *config.segments]
-        paths = [*self._fields.id, self._fields.time, self._class_path]
-        paths += [labels.deleted] if self._is_labels else others
-        self._columns = {path: column for column, path in enumerate(dict.fromkeys(paths))}
-        self.paths = tuple(self._columns)
-        self._tree = build_tree(list(self._columns))
+        self._is_labels, self._needs_ids, self._sample = (
+            stream == "labels",
+            needs_ids,
+            config.sample,
+        )
+        source: Source = config.labels if self._is_labels else config.predictions
+        self._roles = {role: source.paths(role) for role in _ROLES[stream]}
+        self._segments = {} if self._is_labels else {s: source.locate(s) for s in config.segments}
+        self._rows_have_ids = any(map(is_batched, self._roles["id"]))
+        self._classes = Classes(source, classes)
+        self._answers = Answers(config, self._classes)
+        self._selection, self._tombstones = Selection(source), Tombstones(source)
+        wanted = chain(*self._roles.values(), self._segments.values(), self._selection.paths)
+        self._mapping = Mapping(wanted, source.preset)
+        self.paths, self.headers = self._mapping.columns, self._mapping.headers
+        self.reads_key = self._mapping.reads_key  # Besides a tombstone's.
 
-    def decode(self, payloads: Payloads) -> Block:
-        data, records, _ = payloads
-        spans, causes = scan(data, records, self._tree)
-        fields = Fields(data, spans, self._columns)
-        events = np.zeros(len(records), EVENT)
-        events["offset"], events["arrival_ms"] = records["offset"], records["timestamp_ms"]
-        events["kind"] = LABEL if self._is_labels else PREDICTION
-        if causes.any():
-            reject(events, causes > 0, causes)
-            spans.view(np.uint8)[causes > 0] = 0
-        if records["start"].min(initial=0) < 0:
-            reject(events, records["start"] == UNREADABLE, Cause.unreadable_batch)
-            reject(events, records["start"] == UNDECODABLE, Cause.unreadable_batch)
-            self._read_tombstones(records, spans, events)
-        block = self._read(fields, events)
-        block.faults.update(payloads.reasons)
+    def paths_of(self, role: str) -> tuple[str, ...]:
+        """Those of `paths` that a field, such as "id", draws on."""
+        return Mapping(self._roles[role], self._mapping.envelope).columns
+
+    def decode(self, payloads: Payloads, max_events: int | None = None) -> Block:
+        """Raises TooManyEventsError if batches make more than `max_events`."""
+        rows, records = self._mapping.read(payloads, max_events), payloads.records
+        messages = np.zeros(len(records), EVENT)
+        messages["offset"], messages["arrival_ms"] = records["offset"], records["timestamp_ms"]
+        if records["start"].min(initial=0) >= 0:
+            return self._read(rows, messages)
+        np.putmask(rows.causes, records["start"] == UNREADABLE, Cause.unreadable_batch)
+        np.putmask(rows.causes, records["start"] == UNDECODABLE, Cause.undecodable)
+        is_tombstone = records["start"] == TOMBSTONE
+        tombstones = Payloads(payloads.data, records[is_tombstone])
+        block = self._read(rows, messages, _by_row(rows, is_tombstone), tombstones)
+        firsts = np.arange(len(records)) if rows.counts is None else rows.counts.cumsum() - 1
+        block.faults.update({int(firsts[index]): why for index, why in payloads.reasons.items()})
         return block
 
     def decode_fields(self, fields: Fields) -> Block:
         """For ready-made columns, one for each of `paths`. An event's offset is its row."""
-        events = np.zeros(len(fields), EVENT)
-        events["offset"] = np.arange(len(fields))
-        events["kind"] = LABEL if self._is_labels else PREDICTION
-        return self._read(fields, events)
+        messages = np.zeros(len(fields), EVENT)
+        messages["offset"] = np.arange(len(fields))
+        return self._read(self._mapping.read_columns(fields), messages)
 
-    def _read(self, fields: Fields, events: Array) -> Block:
+    def _read(
+        self,
+        rows: Rows,
+        messages: Array,
+        is_tombstone: Array | None = None,
+        tombstones: Payloads | None = None,
+    ) -> Block:
+        fields, events, causes = rows.fields, _by_row(rows, messages), _by_row(rows, rows.causes)
+        kinds = events["kind"]
+        kinds[:] = LABEL if self._is_labels else PREDICTION
+        if is_tombstone is not None:
+            kinds[is_tombstone] = DELETION if self._is_labels else FILTERED
+        self._selection.apply(fields, kinds, causes)
+        reject(events, causes > 0, causes)
+        numbers = None
+        if rows.counts is not None:
+            numbers = np.arange(len(events)) - _by_row(rows, rows.counts.cumsum() - rows.counts)
+            np.putmask(events["arrival_ms"], numbers > 0, SAME_RECORD)
+            np.putmask(numbers, _by_row(rows, rows.counts == 1), NO_ROW_NUMBER)
         if self._needs_ids:
-            self._read_ids(fields, events)
-        events["time_ms"] = times_ms = fields.times(self._fields.time)
+            ids = fields.ids(self._roles["id"], None if self._rows_have_ids else numbers)
+            if self._is_labels and tombstones is not None and is_tombstone is not None:
+                self._tombstones.identify(tombstones, np.flatnonzero(is_tombstone), *ids, kinds)
+            self._set_ids(events, *ids)
+        events["time_ms"] = times_ms = fields.times(*self._roles["time"])
         reject(events, times_ms == BAD_TIME, Cause.bad_time)
         read = self._read_labels if self._is_labels else self._read_predictions
         block = read(fields, events)
         self._explain(fields, block)
         return block
 
-    def _read_tombstones(self, records: Array, spans: Array, events: Array) -> None:
-        """A label's tombstone deletes the label whose id is the record's key."""
-        rows = np.flatnonzero(records["start"] == TOMBSTONE)
-        if not self._is_labels:
-            events["kind"][rows] = FILTERED
-            return
-        events["kind"][rows] = DELETION
-        ids = spans[:, self._columns[self._fields.id[0]]]
-        ids["start"][rows], ids["stop"][rows] = (
-            records["key_start"][rows],
-            records["key_stop"][rows],
-        )
-        ids["kind"][rows] = STRING
-
-    def _read_ids(self, fields: Fields, events: Array) -> None:
-        hashes, is_unusable = fields.ids(self._fields.id)
+    def _set_ids(self, events: Array, hashes: Array, is_unusable: Array) -> None:
         events["key_low"], events["key_high"] = hashes[:, 0], hashes[:, 1]
         reject(events, is_unusable, Cause.bad_id)
-        if self._config.sample < 1:
+        if self._sample < 1:
             # The 32 bits that are not stored decide, so the stored ones stay evenly spread.
-            is_left_out = hashes[:, 1] >> 32 >= self._config.sample * 2**32
+            is_left_out = hashes[:, 1] >> 32 >= self._sample * 2**32
             np.putmask(events["kind"], is_left_out & (events["kind"] < FILTERED), FILTERED)
 
-    def _classes(self, fields: Fields) -> Array:
-        column, is_unusable = fields.texts(self._class_path)
-        codes = np.array(
-            [
-                _NO_CLASS if text is None else self._codes.get(class_key(text), _UNKNOWN_CLASS)
-                for text in column.values
-            ],
-            np.int16,
-        )
-        codes[is_unusable] = _UNKNOWN_CLASS
-        return np.asarray(codes[column.codes])
-
-    def _set_classes(self, events: Array, codes: Array) -> None:
-        np.copyto(events["value"], codes, "unsafe", where=events["kind"] != INVALID)
-        if codes.min(initial=0) < 0:
-            needs_class = events["kind"] != DELETION
-            reject(events, needs_class & (codes == _NO_CLASS), Cause.no_class)
-            reject(events, needs_class & (codes == _UNKNOWN_CLASS), Cause.unknown_class)
-
     def _read_labels(self, fields: Fields, events: Array) -> Block:
-        flags, _ = fields.texts(self._config.labels.fields.deleted)
-        is_set = np.array([class_key(text or "") == _TRUE for text in flags.values], bool)
-        if is_set.any():
-            np.putmask(events["kind"], is_set[flags.codes] & (events["kind"] == LABEL), DELETION)
-        self._set_classes(events, self._classes(fields))
+        _set_classes(events, self._classes.read(fields, self._roles["label"][0]))
         return Block(events)
 
     def _read_predictions(self, fields: Fields, events: Array) -> Block:
-        config, paths = self._config, self._config.predictions.fields
-        scores = fields.scores(paths.score, config.threshold)
-        codes = self._classes(fields)
-        if config.threshold is not None and config.positive_class is not None:
-            positive = self._codes[class_key(config.positive_class)]
-            by_score = np.where(scores >= config.threshold, positive, 1 - positive)
-            codes = np.where((codes == _NO_CLASS) & ~np.isnan(scores), by_score, codes)
-        if config.positive_class is None:
-            events["score"] = encode_confidences(scores, None, codes)
-        else:
-            events["score"] = encode_scores(scores)
-        self._set_classes(events, codes)
-        models, versions = (_names(fields, path, events) for path in (paths.model, paths.version))
-        return Block(events, models, versions, {p: _segment(fields, p) for p in config.segments})
+        codes, events["score"] = self._answers.read(fields)
+        _set_classes(events, codes)
+        models, versions = (_names(fields, self._roles[r][0], events) for r in ("model", "version"))
+        segments = {name: _segment(fields, path) for name, path in self._segments.items()}
+        return Block(events, models, versions, segments)
 
     def _explain(self, fields: Fields, block: Block) -> None:
         rejected = np.flatnonzero(block.events["kind"] == INVALID)
         if not len(rejected):
             return
-        causes = block.events["value"][rejected]
+        causes, roles = block.events["value"][rejected], self._roles
+        answers = roles["label"] if self._is_labels else roles["output"] or roles["prediction"]
         for cause, paths in (
-            (Cause.bad_id, self._fields.id),
-            (Cause.bad_time, [self._fields.time]),
-            (Cause.no_class, [self._class_path]),
-            (Cause.unknown_class, [self._class_path]),
+            (Cause.bad_id, roles["id"]),
+            (Cause.bad_time, roles["time"]),
+            (Cause.no_class, answers),
+            (Cause.unknown_class, answers),
         ):
             for index in rejected[causes == cause][:_EXPLAINED_PER_CAUSE].tolist():
                 # An id may identify a person, so its value stays out of the log.
                 facts = (fields.describe(index, path, cause != Cause.bad_id) for path in paths)
                 block.faults[index] = ", or ".join(facts)
+                if not self._is_labels and (hint := self._answers.hint(fields, index, cause)):
+                    block.faults[index] += f"; {hint}"
+
+
+def _by_row(rows: Rows, by_message: Array) -> Array:
+    return by_message if rows.counts is None else np.repeat(by_message, rows.counts)
+
+
+def _set_classes(events: Array, codes: Array) -> None:
+    np.copyto(events["value"], codes, "unsafe", where=events["kind"] != INVALID)
+    if codes.min(initial=0) < 0:
+        needs_class = events["kind"] != DELETION
+        reject(events, needs_class & (codes == NO_CLASS), Cause.no_class)
+        reject(events, needs_class & (codes == UNKNOWN_CLASS), Cause.unknown_class)
 
 
 def _names(fields: Fields, path: str, events: Array) -> TextColumn:

@@ -5,15 +5,27 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from monitor.config.paths import ANY_VALUE
+from monitor.config.values import class_key
 from monitor.core.counts import distinct
 from monitor.core.events import TextColumn
-from monitor.core.jit import Array, as_bytes, i64, kernel
-from monitor.decode.ids import NEEDS_UNESCAPING, U64, UNUSABLE, hash_ids, murmur3, short_word
+from monitor.core.jit import Array, i64, kernel
+from monitor.decode.embedded import unescape
+from monitor.decode.ids import (
+    NEEDS_UNESCAPING,
+    SUFFIX_BYTES,
+    U64,
+    UNUSABLE,
+    hash_ids,
+    murmur3,
+    short_word,
+)
 from monitor.decode.numbers import BAD_TIME, parse_scores, parse_times
-from monitor.decode.scan import ABSENT, CONTAINER, ESCAPED_STRING, NULL, SPAN, STRING
+from monitor.decode.scan import ABSENT, CONTAINER, ESCAPED_STRING, NULL, STRING
 
 MAX_NAME_LENGTH = 200
 _SHOWN_CHARACTERS = 40
+_NO_ROW_NUMBERS = np.empty(0, np.int64)
 
 
 @kernel
@@ -22,7 +34,9 @@ def _fingerprint(data: Array, spans: Array, column: int, prints: Array) -> None:
     for index in range(len(spans)):
         span = spans[index, column]
         start, stop = i64(span.start), i64(span.stop)
-        if stop - start < 8:
+        if span.kind == CONTAINER:
+            word = U64(0)
+        elif stop - start < 8:
             word = short_word(data, start, stop) << U64(8)
         else:
             word, _ = murmur3(data, start, stop, U64(0), U64(0))
@@ -31,27 +45,50 @@ def _fingerprint(data: Array, spans: Array, column: int, prints: Array) -> None:
 
 class Fields:
     def __init__(self, data: Array, spans: Array, columns: dict[str, int]) -> None:
-        self._data, self._spans, self._columns = data, spans, columns
+        self.data, self._spans, self._columns = data, spans, columns
         self._memory = data.data
 
     def __len__(self) -> int:
         return len(self._spans)
 
-    def ids(self, paths: Sequence[str]) -> tuple[Array, Array]:
-        """Each id's hash as two words, and whether the id is unusable."""
+    @classmethod
+    def of(cls, data: Array, spans: Array) -> "Fields":
+        """One column, whose path is empty."""
+        return cls(data, np.ascontiguousarray(spans).reshape(-1, 1), {"": 0})
+
+    def spans(self, path: str) -> Array:
+        return self._spans[:, self._columns[path]]
+
+    def opened(self, path: str) -> tuple[Array, Array]:
+        """Bytes and spans in which a string that spells JSON can be read as JSON."""
+        spans = self.spans(path)
+        is_escaped = (spans["kind"] == ESCAPED_STRING).any()
+        return unescape(self.data, spans) if is_escaped else (self.data, spans)
+
+    def ids(self, paths: Sequence[str], row_numbers: Array | None = None) -> tuple[Array, Array]:
+        """Each id's hash as two words, and whether the id is unusable.
+
+        An id with a row number is read as `ID:NUMBER`.
+        """
         hashes = np.empty((len(self._spans), 2), np.uint64)
         results = np.zeros(len(self._spans), np.uint8)
         columns = np.array([self._columns[path] for path in paths])
-        hash_ids(self._data, self._spans, columns, hashes, results)
+        numbers, longest = _NO_ROW_NUMBERS, 0
+        if row_numbers is not None:
+            last = self.spans(paths[-1])
+            numbers, longest = row_numbers, (last["stop"] - last["start"]).max(initial=0)
+        room = np.empty(longest + SUFFIX_BYTES, np.uint8)
+        hash_ids(self.data, self._spans, columns, numbers, room, hashes, results)
         if len(escaped := np.flatnonzero(results == NEEDS_UNESCAPING)):
             plain = self._unescaped(escaped, paths)
-            hashes[escaped], results[escaped] = plain.ids(paths)
+            their_numbers = None if row_numbers is None else row_numbers[escaped]
+            hashes[escaped], results[escaped] = plain.ids(paths, their_numbers)
         return hashes, results == UNUSABLE
 
     def times(self, path: str) -> Array:
         """Milliseconds since 1970, NO_TIME or BAD_TIME."""
         times_ms = np.empty(len(self._spans), np.int64)
-        parse_times(self._data, self._spans, self._columns[path], times_ms)
+        parse_times(self.data, self._spans, self._columns[path], times_ms)
         # .NET writes the plus of a zone as \u002B.
         unread = np.flatnonzero(times_ms == BAD_TIME)
         if len(
@@ -63,7 +100,7 @@ class Fields:
     def scores(self, path: str, threshold: float | None) -> Array:
         """NaN where there is no number. A score that is close to `threshold` is read exactly."""
         scores = np.empty(len(self._spans))
-        parse_scores(self._data, self._spans, self._columns[path], scores)
+        parse_scores(self.data, self._spans, self._columns[path], scores)
         if threshold is not None:
             close = np.flatnonzero(np.abs(scores - threshold) <= 1e-14 * abs(threshold))
             spans = self._spans[close, self._columns[path]].tolist()
@@ -73,7 +110,7 @@ class Fields:
     def texts(self, path: str) -> tuple[TextColumn, Array]:
         """Values as text, and which of the distinct values cannot be text."""
         prints = np.empty(len(self._spans), np.int64)
-        _fingerprint(self._data, self._spans, self._columns[path], prints)
+        _fingerprint(self.data, self._spans, self._columns[path], prints)
         codes, firsts = distinct(prints)
         values: list[str | None] = [None] * len(firsts)
         is_unusable = np.zeros(len(firsts), bool)
@@ -88,6 +125,15 @@ class Fields:
                     values[code] = text
         return TextColumn(codes, values), is_unusable
 
+    def holds(self, path: str, values: Sequence[str]) -> Array:
+        """Where a field has one of the values, which are compared as classes are."""
+        if ANY_VALUE in values:
+            return np.asarray(self.spans(path)["kind"] > NULL)
+        column, _ = self.texts(path)
+        keys = set(map(class_key, values))
+        found = [text is not None and class_key(text) in keys for text in column.values]
+        return np.asarray(np.array(found, bool)[column.codes])
+
     def describe(self, index: int, path: str, show_value: bool = True) -> str:
         start, stop, kind = self._spans[index, self._columns[path]].tolist()
         if kind <= CONTAINER:
@@ -101,6 +147,8 @@ class Fields:
         return f"{path} is {what}"
 
     def _text(self, start: int, stop: int, kind: int) -> str | None:
+        if kind == CONTAINER:
+            return None
         try:
             text = str(self._memory[start:stop], "utf-8")
             if kind == ESCAPED_STRING:
@@ -108,19 +156,11 @@ class Fields:
                 text.encode()  # One lone surrogate in a label would fail every scrape.
         except ValueError:
             return None
-        return None if kind == CONTAINER else text
+        return text
 
     def _unescaped(self, rows: Array, paths: Sequence[str]) -> "Fields":
         """Some rows' values, copied with their escapes undone."""
-        data, spans = bytearray(), []
-        for start, stop, kind in (
-            self._spans[rows][:, [self._columns[p] for p in paths]].ravel().tolist()
-        ):
-            value: bytes | memoryview = self._memory[start:stop]
-            if kind == ESCAPED_STRING:
-                text = self._text(start, stop, kind)
-                value, kind = (b"", CONTAINER) if text is None else (text.encode(), STRING)
-            spans.append((len(data), len(data) + len(value), kind))
-            data += value
+        chosen = self._spans[rows][:, [self._columns[path] for path in paths]]
+        data, spans = unescape(self.data, chosen.ravel())
         columns = {path: column for column, path in enumerate(paths)}
-        return Fields(as_bytes(data), np.array(spans, SPAN).reshape(len(rows), -1), columns)
+        return Fields(data, spans.reshape(chosen.shape), columns)

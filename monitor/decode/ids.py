@@ -4,6 +4,7 @@ import numpy as np
 
 from monitor.core.jit import Array, byte_at, i64, inline, kernel, word_at
 from monitor.decode.scan import (
+    COLON,
     ESCAPED_STRING,
     MINUS,
     NUMBER,
@@ -20,6 +21,9 @@ _MIX1, _MIX2 = U64(0xFF51AFD7ED558CCD), U64(0xC4CEB9FE1A85EC53)
 _ADD1, _ADD2 = U64(0x52DCE729), U64(0x38495AB5)
 
 HASHED, UNUSABLE, NEEDS_UNESCAPING = range(3)
+NO_ROW_NUMBER = -1
+# For a colon and a row's number.
+SUFFIX_BYTES = 20
 
 
 @inline
@@ -76,11 +80,35 @@ def _whole_number_stop(data: Array, start: int, stop: int) -> int:
     return digits_stop if at == stop else start
 
 
+@inline
+def _write_row_id(data: Array, start: int, stop: int, number: int, room: Array) -> int:
+    """Writes `ID:NUMBER`, and returns its length."""
+    for index in range(stop - start):
+        room[np.uint64(index)] = byte_at(data, start + index)
+    room[stop - start] = COLON
+    length, rest = stop - start + 2, number // 10
+    while rest:
+        length, rest = length + 1, rest // 10
+    for index in range(length - 1, stop - start, -1):
+        room[index], number = ZERO + number % 10, number // 10
+    return length
+
+
 @kernel
-def hash_ids(data: Array, spans: Array, columns: Array, hashes: Array, results: Array) -> None:
+def hash_ids(
+    data: Array,
+    spans: Array,
+    columns: Array,
+    row_numbers: Array,
+    room: Array,
+    hashes: Array,
+    results: Array,
+) -> None:
+    """`row_numbers` may be empty. `room` is for the longest id that has one."""
     for index in range(len(spans)):
         low = high = U64(0)
-        for column in columns:
+        number = row_numbers[index] if len(row_numbers) else NO_ROW_NUMBER
+        for position, column in enumerate(columns):
             span = spans[index, column]
             start, stop = i64(span.start), i64(span.stop)
             if span.kind == NUMBER:
@@ -90,5 +118,9 @@ def hash_ids(data: Array, spans: Array, columns: Array, hashes: Array, results: 
             elif start == stop or span.kind not in (NUMBER, STRING):
                 results[index] = UNUSABLE
                 break
-            low, high = murmur3(data, start, stop, low, high)
+            if number == NO_ROW_NUMBER or position + 1 < len(columns):
+                low, high = murmur3(data, start, stop, low, high)
+            else:
+                length = _write_row_id(data, start, stop, number, room)
+                low, high = murmur3(room, 0, length, low, high)
         hashes[index, 0], hashes[index, 1] = low, high

@@ -16,12 +16,12 @@ from monitor.core.jit import Array, as_bytes, byte_at, i64, inline, kernel, trai
 MAX_EVENT_BYTES = 1 << 20
 MAX_DEPTH = 64
 
-# Where a field's value lies. A string's quotes are left out.
+# Where a field's value lies. A string's quotes are left out, and a container's brackets are not.
 SPAN = np.dtype([("start", "i4"), ("stop", "i4"), ("kind", "i4")])
 ABSENT, NULL, CONTAINER, NUMBER, TRUE, FALSE, STRING, ESCAPED_STRING = range(8)
 
 # The dotted paths form a tree. A step leads from one node to the next by an object key.
-STEP = np.dtype([("parent", "i8"), ("node", "i8"), ("name_start", "i8"), ("name_length", "i8")])
+STEP = np.dtype([("node", "i8"), ("name_start", "i8"), ("name_length", "i8")])
 UNWANTED, ROOT = 0, 1
 
 QUOTE, BACKSLASH, COMMA, COLON, SPACE, TAB, NEWLINE, RETURN = b'"\\,: \t\n\r'
@@ -39,6 +39,7 @@ _HIGH_BITS = np.uint64(0x8080808080808080)
 
 class PathTree(NamedTuple):
     steps: Array
+    first_steps: Array  # By node: where the steps that leave it begin.
     names: Array
     columns: Array  # By node: the column that takes its value, or -1.
 
@@ -55,13 +56,17 @@ def build_tree(paths: Sequence[str]) -> PathTree:
                 columns.append(-1)
             node = nodes[node, key]
         columns[node], nodes[ROOT, path] = column, node
-    steps, names = [], b""
-    for (parent, key), node in nodes.items():
+    steps, parents, names = [], [], b""
+    for (parent, key), node in sorted(nodes.items()):
         spellings = (json.dumps(key, ensure_ascii=escape)[1:-1] for escape in (False, True))
         for name in dict.fromkeys(spelling.encode() for spelling in spellings):
-            steps.append((parent, node, len(names), len(name)))
+            steps.append((node, len(names), len(name)))
+            parents.append(parent)
             names += name
-    return PathTree(np.array(steps, STEP), as_bytes(names), np.array(columns, np.int64))
+    first_steps = np.searchsorted(parents, np.arange(len(columns) + 1))
+    return PathTree(
+        np.array(steps, STEP), first_steps, as_bytes(names), np.array(columns, np.int64)
+    )
 
 
 @inline
@@ -147,7 +152,7 @@ def skip_number(data: Array, at: int, stop: int) -> int:
 
 
 @inline
-def _skip_bare_value(data: Array, at: int, stop: int) -> tuple[int, int]:
+def skip_bare_value(data: Array, at: int, stop: int) -> tuple[int, int]:
     after = skip_number(data, at, stop)
     if after != FAILED:
         return after, NUMBER
@@ -165,17 +170,17 @@ def _skip_bare_value(data: Array, at: int, stop: int) -> tuple[int, int]:
 
 @inline
 def _follow(tree: PathTree, parent: int, data: Array, start: int, length: int) -> int:
-    if parent != UNWANTED:
-        for number in range(len(tree.steps)):
-            step = tree.steps[np.uint64(number)]
-            if step.name_length == length and step.parent == parent:
-                index = 0
-                while index < length and (
-                    byte_at(data, start + index) == byte_at(tree.names, step.name_start + index)
-                ):
-                    index += 1
-                if index == length:
-                    return i64(step.node)
+    first, stop = tree.first_steps[np.uint64(parent)], tree.first_steps[np.uint64(parent + 1)]
+    for number in range(first, stop):
+        step = tree.steps[np.uint64(number)]
+        if step.name_length == length:
+            index = 0
+            while index < length and (
+                byte_at(data, start + index) == byte_at(tree.names, step.name_start + index)
+            ):
+                index += 1
+            if index == length:
+                return i64(step.node)
     return UNWANTED
 
 
@@ -183,7 +188,7 @@ def _follow(tree: PathTree, parent: int, data: Array, start: int, length: int) -
 def _scan_payload(
     data: Array, at: int, stop: int, tree: PathTree, parents: Array, spans: Array
 ) -> int:
-    """Returns 0 or a Cause. `parents` holds each open object's node, or -1 for an array."""
+    """Returns 0 or a Cause. `parents` holds each open object's node, or array's inverse."""
     at = skip_space(data, at, stop)
     is_object = peek(data, at, stop) == OPEN_OBJECT
     node, depth = ROOT, 0
@@ -196,12 +201,12 @@ def _scan_payload(
         elif byte in (OPEN_OBJECT, OPEN_ARRAY):
             if depth == MAX_DEPTH:
                 return Cause.too_deep.value
-            parents[depth] = node if byte == OPEN_OBJECT else -1
+            parents[depth] = node if byte == OPEN_OBJECT else ~node
             depth += 1
             value_stop, kind = start, CONTAINER
             at += 1
         else:
-            value_stop, kind = _skip_bare_value(data, at, stop)
+            value_stop, kind = skip_bare_value(data, at, stop)
             at = value_stop
         if value_stop == FAILED:
             return Cause.malformed_json.value
@@ -221,6 +226,9 @@ def _scan_payload(
             if byte != (CLOSE_ARRAY if parent < 0 else CLOSE_OBJECT):
                 break
             at, depth, needs_comma = at + 1, depth - 1, True
+            column = tree.columns[np.uint64(max(parent, ~parent))]
+            if column >= 0:
+                spans[np.uint64(column)].stop = at
         if needs_comma:
             if byte != COMMA:
                 return Cause.malformed_json.value
@@ -253,8 +261,13 @@ def _scan(
 
 
 def scan(data: Array, records: Array, tree: PathTree) -> tuple[Array, Array]:
-    """The spans of each record by column, and for each record 0 or the Cause of its rejection."""
+    """The spans of each record by column, and for each record 0 or the Cause of its rejection.
+
+    `records` are of any type that has a start and a stop. A rejected one has no fields.
+    """
     spans = np.zeros((len(records), tree.columns.max() + 1), SPAN)
     causes = np.zeros(len(records), np.uint8)
     _scan(data, records, tree, np.empty(MAX_DEPTH, np.int64), spans, causes)
+    if causes.any():
+        spans.view(np.uint8)[causes > 0] = 0
     return spans, causes

@@ -1,10 +1,13 @@
 """Splits a request's body, which is a JSON object, an array or JSON Lines, into payloads."""
 
 import codecs
+from collections.abc import Iterable
 
 import numpy as np
 
 from monitor.core.jit import Array, as_bytes, byte_at, kernel
+from monitor.decode.headers import encode_headers
+from monitor.decode.mapping import TooManyEventsError
 from monitor.decode.payloads import RECORD, Payloads
 from monitor.decode.scan import (
     BACKSLASH,
@@ -27,10 +30,6 @@ _BROKEN_ARRAY, _TOO_MANY = -1, -2
 
 
 class BadBodyError(Exception):
-    pass
-
-
-class TooManyEventsError(Exception):
     pass
 
 
@@ -99,3 +98,11 @@ def split_body(body: bytes) -> Payloads:
     if count == 0:
         raise BadBodyError("the body has no events; send a JSON object, an array or JSON Lines")
     return Payloads(data, records[:count])
+
+
+def with_headers(payloads: Payloads, headers: Iterable[tuple[bytes, bytes]]) -> Payloads:
+    """Gives every payload the request's headers."""
+    data = as_bytes(np.concatenate([payloads.data, as_bytes(encode_headers(headers))]))
+    payloads.records["headers_start"] = len(payloads.data)
+    payloads.records["headers_stop"] = len(data)
+    return Payloads(data, payloads.records)

@@ -12,12 +12,13 @@ from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
 
 from monitor.config.task import Stream
-from monitor.core.events import INVALID, Block
-from monitor.decode.decoder import explain
-from monitor.sources.http_body import BadBodyError, TooManyEventsError, split_body
+from monitor.core.events import FILTERED, INVALID, Block
+from monitor.decode.decoder import Decoder, explain
+from monitor.decode.mapping import TooManyEventsError
+from monitor.sources.http_body import MAX_BODY_EVENTS, BadBodyError, split_body, with_headers
 from monitor.watch import Watch
 from monitor.web.board import Board
-from monitor.web.writes import RefusalError, authorize, find_watch, retry_later, until_saved
+from monitor.web.writes import RefusalError, find_watch, retry_later, until_saved
 
 MAX_BODY_BYTES = 16 << 20
 BODY_TIMEOUT_S = 30.0
@@ -36,12 +37,13 @@ class Ingest:
         stream = cast(Stream, request.match_info["stream"])
         body = bytearray()
         try:
-            authorize(self._board, request)
             self._find_watch(request.match_info["task"], stream)
             await self._read(request, body)
             watch = self._find_watch(request.match_info["task"], stream)
             encoding = request.headers.get("Content-Encoding", "identity").lower()
-            return _reply(await _save(watch, stream, _unzip(body, encoding)))
+            block = _decode(watch.decoders[stream], request, _unzip(body, encoding))
+            await until_saved(watch.submit(stream, block))
+            return _reply(block)
         finally:
             self._bytes_in_flight -= len(body)
 
@@ -85,25 +87,27 @@ def _unzip(body: bytearray, encoding: str) -> bytes:
     return unzipped
 
 
-async def _save(watch: Watch, stream: Stream, body: bytes) -> Block:
+def _decode(decoder: Decoder, request: web.Request, body: bytes) -> Block:
     try:
-        block = watch.decoders[stream].decode(split_body(body))
+        payloads = split_body(body)
+        if decoder.headers:
+            payloads = with_headers(payloads, request.raw_headers)
+        return decoder.decode(payloads, MAX_BODY_EVENTS)
     except BadBodyError as error:
         raise RefusalError(HTTPStatus.BAD_REQUEST, str(error)) from None
     except TooManyEventsError as error:
         raise RefusalError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, str(error)) from None
-    await until_saved(watch.submit(stream, block))
-    return block
 
 
 def _reply(block: Block) -> web.Response:
-    invalid = np.flatnonzero(block.events["kind"] == INVALID)
+    kinds = block.events["kind"]
+    invalid, filtered = np.flatnonzero(kinds == INVALID), int((kinds == FILTERED).sum())
     rejected = []
     for index in invalid[:MAX_LISTED_REJECTIONS].tolist():
         cause, detail = explain(block, index)
         rejected.append({"index": index, "cause": cause.name, "detail": detail})
-    accepted = len(block.events) - len(invalid)
+    counts = {"accepted": len(kinds) - len(invalid) - filtered, "invalid": len(invalid)}
     return web.json_response(
-        {"accepted": accepted, "invalid": len(invalid), "rejected": rejected},
-        status=HTTPStatus.OK if accepted else HTTPStatus.BAD_REQUEST,
+        counts | ({"filtered": filtered} if filtered else {}) | {"rejected": rejected},
+        status=HTTPStatus.OK if len(invalid) < len(kinds) else HTTPStatus.BAD_REQUEST,
     )

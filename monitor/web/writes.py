@@ -23,10 +23,6 @@ def retry_later(message: str) -> RefusalError:
     return RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, message, **{"Retry-After": "1"})
 
 
-def authorize(board: Board, request: web.Request) -> None:
-    """The server has checked access before any route is called."""
-
-
 def find_watch(board: Board, task: str) -> Watch:
     tasks = board.config.tasks
     if task not in tasks:

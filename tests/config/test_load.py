@@ -61,7 +61,8 @@ TASK_MISTAKES = {
         "alerts[1]: repeats alerts[0]; rename it"
     ),
     "labels: {topic: a}, predictions: {topic: a}": (
-        "labels.topic: is the predictions topic too; use two topics"
+        "predictions.where: is needed, as both streams read one topic; "
+        "write it like {type: prediction}"
     ),
     "labels: {fields: {id: [a, b]}}": (
         "labels.fields.id: must list as many fields as the predictions' id"

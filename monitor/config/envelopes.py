@@ -1,0 +1,133 @@
+"""What model servers and label stores wrap their events in, in the terms of a stream's config."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from monitor.config.paths import ANY_VALUE, OR
+
+Conditions = Mapping[str, tuple[str, ...]]  # Each path, and the values that it may have.
+_PRESENT = (ANY_VALUE,)
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """Its own paths start from the top of the message."""
+
+    signs: Conditions = field(default_factory=dict)  # A message that meets all is one of these.
+    # `output` is a class or, given a threshold, a score.
+    fields: Mapping[str, str] = field(default_factory=dict)
+    where: Conditions = field(default_factory=dict)
+    unless: Conditions = field(default_factory=dict)
+    # The user's paths are tried after each of `inside`, unless they begin with one of `outside`.
+    inside: tuple[str, ...] = ("",)
+    outside: tuple[str, ...] = ()
+    body: str | None = None  # What `$body` stands for.
+    body_encoding: str | None = None  # If set, the body is CSV or JSON in a string, or in base64.
+    # For a database's change log: which messages delete a row, and which update one.
+    deletes: Conditions = field(default_factory=dict)
+    updates: Conditions = field(default_factory=dict)
+
+
+def _either(*paths: str) -> str:
+    return OR.join(paths)
+
+
+def _attribute(name: str) -> str:
+    """A CloudEvent's attribute is a header in binary mode, and a field in structured mode."""
+    return _either(f"$header.ce_{name}", name)
+
+
+def _change(name: str) -> str:
+    """Kafka Connect puts a message under `payload` when it sends the schema too."""
+    return _either(name, f"payload.{name}")
+
+
+_TENSOR_ROWS = "outputs[0].data[*]"
+_KSERVE_ROWS = _either(
+    "predictions[*]", _TENSOR_ROWS, "data.predictions[*]", f"data.{_TENSOR_ROWS}"
+)
+_RESPONSE = "org.kubeflow.serving.inference.response"
+_KSERVE = Envelope(
+    signs={_attribute("type"): (_RESPONSE, "org.kubeflow.serving.inference.request")},
+    fields={
+        "id": _attribute("id"),
+        "time": _attribute("time"),
+        "model": _attribute("inferenceservicename"),
+        "version": _either("model_version", "data.model_version"),
+        "output": _KSERVE_ROWS,
+        "scores": _KSERVE_ROWS,
+    },
+    # What is no CloudEvent at all is let through, to be rejected aloud.
+    where={_either(_attribute("type"), f"={_RESPONSE}"): (_RESPONSE,)},
+    unless={"$header.ce_component | component": ("explainer",)},
+    inside=("data.", ""),
+)
+
+_SELDON = Envelope(
+    signs={"$header.x-request-id": _PRESENT, "outputs[0].datatype": _PRESENT},
+    fields={
+        "id": _either("$header.x-request-id", "id"),
+        "model": "model_name",
+        "version": "model_version",
+        "output": _TENSOR_ROWS,
+        "scores": _TENSOR_ROWS,
+    },
+)
+
+_SAGEMAKER_ID = _either("eventMetadata.inferenceId", "eventMetadata.eventId")
+_SAGEMAKER_CAPTURE = Envelope(
+    signs={"captureData": _PRESENT, "eventMetadata.eventId": _PRESENT},
+    # Not `scores`: two columns are as often a class and its probability.
+    fields={
+        "id": _SAGEMAKER_ID,
+        "time": "eventMetadata.inferenceTime",
+        "prediction": _either(
+            "$body.predictions[*].predicted_label", "$body.predicted_label", "$body.prediction"
+        ),
+        "score": _either("$body.predictions[*].score", "$body.score"),
+        "output": _either("$body.predictions[*]", "$body[*]"),
+    },
+    inside=("$body.",),
+    outside=("captureData.", "eventMetadata."),
+    body="captureData.endpointOutput.data",
+    body_encoding="captureData.endpointOutput.encoding",
+)
+_SAGEMAKER_TRUTH = replace(
+    _SAGEMAKER_CAPTURE,
+    signs={"groundTruthData.data": _PRESENT},
+    fields={"id": _SAGEMAKER_ID, "label": _either("$body[*]", "$body.label")},
+    outside=("groundTruthData.", "eventMetadata."),
+    body="groundTruthData.data",
+    body_encoding="groundTruthData.encoding",
+)
+
+_DEBEZIUM = Envelope(
+    signs={_change("op"): ("c", "u", "r", "d"), _change("source"): _PRESENT},
+    # Not source.ts_ms first: a snapshot's can be later than that of the changes that follow it.
+    fields={"time": _either(_change("ts_ms"), _change("source.ts_ms"))},
+    unless={_change("op"): ("t", "m")},  # Truncations and messages name no row.
+    inside=("$body.",),
+    outside=(
+        "after.",
+        "before.",
+        "source.",
+        "payload.after.",
+        "payload.before.",
+        "payload.source.",
+    ),
+    body=_either(_change("after"), _change("before")),
+    deletes={_change("op"): ("d",)},
+    updates={_change("op"): ("u",)},
+)
+
+NO_ENVELOPE = Envelope()
+# By stream, and then by name.
+ENVELOPES: Mapping[str, Mapping[str, Envelope]] = {
+    "predictions": {
+        "kserve": _KSERVE,
+        "seldon": _SELDON,
+        "sagemaker": _SAGEMAKER_CAPTURE,
+        "debezium": _DEBEZIUM,
+    },
+    "labels": {"sagemaker": _SAGEMAKER_TRUTH, "debezium": _DEBEZIUM},
+}
