@@ -4,7 +4,14 @@ from grafana_foundation_sdk.builders import dashboard, table
 
 from deploy.grafana import parts
 from deploy.grafana.parts import COUNT, RATIO, Column, Line
-from deploy.grafana.queries import ALERT_LABELS, any_chosen, bound, gauge, pairs_of_each_class
+from deploy.grafana.queries import (
+    ALERT_LABELS,
+    any_chosen,
+    bound,
+    gauge,
+    pairs_of_each_class,
+    series,
+)
 
 _TASKS, _WINDOWS = any_chosen("task"), any_chosen("task", "window")
 _MATRIX = "task, model, version, window"
@@ -56,7 +63,7 @@ def build() -> dashboard.Dashboard:
         parts.figure(
             "Models watched",
             "Each model of each task, whatever its versions.",
-            f"count(group by (task, model) ({gauge('confusion', 'task, model', _TASKS)}))",
+            f"count(group by (task, model) ({series('recall', _TASKS)}))",
             COUNT,
         ).span(6),
         _linked(

@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import urllib.error
 import urllib.parse
 import urllib.request
 
@@ -34,9 +35,13 @@ def debian_program(package, name):
 
 
 class Prometheus:
-    def __init__(self, folder, target):
+    def __init__(self, folder, target, *other_targets):
+        """Each of the others is an address, and labels for what is scraped from it."""
         self.address = f"127.0.0.1:{free_port()}"
-        job = {"job_name": "recallwatch", "static_configs": [{"targets": [target]}]}
+        groups = [
+            {"targets": [at], "labels": labels} for at, labels in [(target, {}), *other_targets]
+        ]
+        job = {"job_name": "recallwatch", "static_configs": groups}
         config = folder / "prometheus.yml"
         config.write_text(
             json.dumps({"global": {"scrape_interval": "1s"}, "scrape_configs": [job]})
@@ -56,10 +61,22 @@ class Prometheus:
         self._process.kill()
         self._process.wait()
 
-    def query(self, expression):
-        url = f"http://{self.address}/api/v1/query?{urllib.parse.urlencode({'query': expression})}"
-        with eventually(lambda: urllib.request.urlopen(url)) as response:
-            results = json.load(response)["data"]["result"]
+    def ask(self, route, parameters):
+        url = f"http://{self.address}/api/v1/{route}?{urllib.parse.urlencode(parameters)}"
+
+        def answer():
+            try:
+                return urllib.request.urlopen(url)
+            except urllib.error.HTTPError as error:
+                if error.status == 503:  # It is starting.
+                    raise
+                raise ValueError(f"{parameters}: {error.read().decode()}") from None
+
+        with eventually(answer) as response:
+            return json.load(response)["data"]
+
+    def query(self, expression, **parameters):
+        results = self.ask("query", {"query": expression, **parameters})["result"]
         return [(result["metric"], float(result["value"][1])) for result in results]
 
     def value(self, expression):

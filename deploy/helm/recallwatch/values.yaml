@@ -6,7 +6,7 @@ image:
 
 # Required: the daemon's config. Give it as text, with --set-file config=recallwatch.yaml, or as
 # keys here; then Helm reads a bare no or 1.0 as false or 1, so quote such names. It goes into a
-# ConfigMap, so it should hold no secret. The chart sets state_dir and web.listen.
+# ConfigMap, so it should hold no secret. The image sets state_dir and web.listen.
 config:
 
 # Over 1 needs cluster.name in the config.
