@@ -26,7 +26,7 @@ bench: .venv/dev .venv/kernels
 	$(BIN)/python -m benchmarks $(ARGS)
 
 faults: .venv/dev .venv/kernels
-	$(BIN)/python -m pytest tests/faults --campaign --timeout 3600 $(ARGS)
+	$(BIN)/python -m pytest --campaign --timeout 3600 $(ARGS)
 	$(BIN)/python -m benchmarks malformed hundred_million --runs 1
 
 # Needs uv.

@@ -14,10 +14,6 @@ from tests.services.receiver import Receiver  # noqa: E402
 from tests.support.topics import Topics  # noqa: E402
 
 
-def pytest_addoption(parser):
-    parser.addoption("--campaign", action="store_true", help="run the fault trials at full length")
-
-
 @contextlib.contextmanager
 def needed():
     try:

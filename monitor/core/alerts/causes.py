@@ -29,6 +29,7 @@ from monitor.core.view import Hindsight
 _FEWEST_BEFORE, _FEWEST_AFTER = 50, 10  # Trials, and for the ranking, pairs of each class.
 _PAIRS_BEFORE, _TIMES_AS_MANY = 100_000, 10  # How far back the comparison reaches.
 _SIGNIFICANT_Z = 2.5
+_ODDS_FOR_A_SEGMENT, _LARGEST_FALL = 3, 15  # The second is in log odds.
 _MOST = 0.5
 
 
@@ -131,7 +132,7 @@ def _split(path: str, field: SegmentField, evidence: Array) -> _Split:
     else:
         index = int(within.argmax())
         explains = within[index]
-        kind = "segment" if explains > _MOST and _fell_further(evidence, index) else None
+        kind = "segment" if explains > _MOST and _fell_alone(hits, trials, index) else None
     before, after = (None if np.isnan(rate) else rate for rate in rates[:, index].tolist())
     segment = SegmentChange(
         field=path,
@@ -145,17 +146,18 @@ def _split(path: str, field: SegmentField, evidence: Array) -> _Split:
     return _Split(kind, segment, within.sum(), mix.sum())
 
 
-def _fell_further(evidence: Array, index: int) -> bool:
-    """Whether one value's odds of a hit fell by at least twice as much as the others' did."""
-    own = evidence[..., index]
-    rest = evidence.sum(axis=2) - own
-    if not rest[1, 1]:
-        return not own[0, 1]  # It has all the trials, which says something only if it is new.
-    parts = np.array([[own[0] if own[0, 1] else rest[0], own[1]], rest])
-    hits, misses = parts[..., 0] + 0.5, parts[..., 1] - parts[..., 0] + 0.5
-    own_fall, other_fall = -np.diff(np.log(hits / misses))[:, 0]
-    by_chance = _SIGNIFICANT_Z * np.sqrt((1 / hits + 1 / misses).sum())
-    return bool(own_fall - other_fall > max(by_chance, _MOST * own_fall))
+def _fell_alone(hits: Array, trials: Array, index: int) -> bool:
+    """Whether a fall in one value fits the counts better than the same fall in odds in all."""
+    usual = (hits[0].sum() + 0.5) / (trials[0].sum() + 1)
+    odds = (hits[0] + 2 * usual) / (trials[0] - hits[0] + 2 * (1 - usual))
+    shifted = odds * np.exp(-np.linspace(0, _LARGEST_FALL, 500))[:, None]
+    likelihoods = hits[1] * np.log(shifted) - trials[1] * np.log1p(shifted)
+    alone = likelihoods[0].sum() - likelihoods[0, index] + likelihoods[:, index].max()
+    # The worst of many values looks bad by chance. One that is new needs no such allowance.
+    allowance = (
+        np.log(_ODDS_FOR_A_SEGMENT * np.count_nonzero(trials[1])) if trials[0, index] else -1
+    )
+    return bool(alone - likelihoods.sum(axis=1).max() > allowance)
 
 
 def _ranking(before: Ranking, after: Ranking) -> RankingChange | None:

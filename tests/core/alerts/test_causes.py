@@ -66,7 +66,7 @@ def test_a_new_version_is_compared_with_the_one_before(tmp_path):
 
 @pytest.mark.campaign
 @pytest.mark.parametrize("kind", FAULTS)
-def test_planted_causes_are_nearly_always_named_at_once(kind):
+def test_planted_causes_are_nearly_always_named_at_once(kind, note):
     named = [broken(kind, seed)[0].notices[0].cause.kind for seed in range(100)]
-    print(kind, {name: named.count(name) for name in set(named)})
+    note(str({name: named.count(name) for name in set(named)}))
     assert named.count(kind) >= 90

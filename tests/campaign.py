@@ -1,6 +1,10 @@
-"""`make test` runs a short form of these trials, and `make faults` all of them at full length."""
+"""`make test` runs a short form of the trials, and `make faults` all of them at full length."""
 
 import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--campaign", action="store_true", help="run the trials at full length")
 
 
 @pytest.fixture
