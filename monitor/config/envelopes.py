@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from monitor.config.paths import ANY_VALUE, OR
+from monitor.config.paths import ANY_VALUE, BODY, OR
 
 Conditions = Mapping[str, tuple[str, ...]]  # Each path, and the values that it may have.
 _PRESENT = (ANY_VALUE,)
+_IN_BODY = (BODY,)
 
 
 @dataclass(frozen=True)
@@ -18,14 +19,14 @@ class Envelope:
     fields: Mapping[str, str] = field(default_factory=dict)
     where: Conditions = field(default_factory=dict)
     unless: Conditions = field(default_factory=dict)
-    # The user's paths are tried after each of `inside`, unless they begin with one of `outside`.
-    inside: tuple[str, ...] = ("",)
-    outside: tuple[str, ...] = ()
+    # The first of these that begins a user's path is replaced by each of its meanings in turn.
+    prefixes: Mapping[str, tuple[str, ...]] = field(default_factory=lambda: {"": ("",)})
     body: str | None = None  # What `$body` stands for.
     body_encoding: str | None = None  # If set, the body is CSV or JSON in a string, or in base64.
     # For a database's change log: which messages delete a row, and which update one.
     deletes: Conditions = field(default_factory=dict)
     updates: Conditions = field(default_factory=dict)
+    before: tuple[str, ...] = ()  # Prefixes that lead into the row as it was before an update.
 
 
 def _either(*paths: str) -> str:
@@ -60,7 +61,7 @@ _KSERVE = Envelope(
     # What is no CloudEvent at all is let through, to be rejected aloud.
     where={_either(_attribute("type"), f"={_RESPONSE}"): (_RESPONSE,)},
     unless={"$header.ce_component | component": ("explainer",)},
-    inside=("data.", ""),
+    prefixes={"": ("data.", "")},
 )
 
 _SELDON = Envelope(
@@ -81,14 +82,12 @@ _SAGEMAKER_CAPTURE = Envelope(
     fields={
         "id": _SAGEMAKER_ID,
         "time": "eventMetadata.inferenceTime",
-        "prediction": _either(
-            "$body.predictions[*].predicted_label", "$body.predicted_label", "$body.prediction"
-        ),
+        "prediction": _either("$body.predictions[*].predicted_label", "$body.predicted_label"),
         "score": _either("$body.predictions[*].score", "$body.score"),
-        "output": _either("$body.predictions[*]", "$body[*]"),
+        "output": _either("$body.predictions[*]", "$body.prediction", "$body[*]"),
     },
-    inside=("$body.",),
-    outside=("captureData.", "eventMetadata."),
+    prefixes={key: (key,) for key in ("captureData.", "groundTruthData.", "eventMetadata.")}
+    | {"": _IN_BODY},
     body="captureData.endpointOutput.data",
     body_encoding="captureData.endpointOutput.encoding",
 )
@@ -96,28 +95,27 @@ _SAGEMAKER_TRUTH = replace(
     _SAGEMAKER_CAPTURE,
     signs={"groundTruthData.data": _PRESENT},
     fields={"id": _SAGEMAKER_ID, "label": _either("$body[*]", "$body.label")},
-    outside=("groundTruthData.", "eventMetadata."),
     body="groundTruthData.data",
     body_encoding="groundTruthData.encoding",
 )
 
+_BEFORE = ("before.", "payload.before.")
 _DEBEZIUM = Envelope(
     signs={_change("op"): ("c", "u", "r", "d"), _change("source"): _PRESENT},
     # Not source.ts_ms first: a snapshot's can be later than that of the changes that follow it.
     fields={"time": _either(_change("ts_ms"), _change("source.ts_ms"))},
     unless={_change("op"): ("t", "m")},  # Truncations and messages name no row.
-    inside=("$body.",),
-    outside=(
-        "after.",
-        "before.",
-        "source.",
-        "payload.after.",
-        "payload.before.",
-        "payload.source.",
-    ),
+    prefixes={
+        "after.": _IN_BODY,
+        "payload.after.": _IN_BODY,
+        "before.": _BEFORE,
+        "source.": ("source.", "payload.source."),
+        "": _IN_BODY,
+    },
     body=_either(_change("after"), _change("before")),
     deletes={_change("op"): ("d",)},
     updates={_change("op"): ("u",)},
+    before=_BEFORE,
 )
 
 NO_ENVELOPE = Envelope()

@@ -4,6 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 OR = " | "
+BODY = "$body."  # Leads into what an envelope wraps. Users never write it.
 ANY_VALUE = "*"  # In a filter.
 
 
@@ -38,9 +39,13 @@ _ORIGINS: dict[str, Origin] = {"$key": "key", "$body": "body"}
 _HEADER = "$header."
 
 
+def split_alternatives(expression: str) -> list[str]:
+    """Those of `a | b`, of which the first that has a value counts."""
+    return [text.strip() for text in expression.split(OR)]
+
+
 def parse_paths(expression: str) -> tuple[Path, ...]:
-    """The alternatives of `a | b`, of which the first that has a value counts."""
-    return tuple(_parse_path(text.strip()) for text in expression.split(OR))
+    return tuple(map(_parse_path, split_alternatives(expression)))
 
 
 def is_batched(expression: str) -> bool:

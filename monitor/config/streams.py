@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
 from monitor.config.envelopes import ENVELOPES, NO_ENVELOPE, Envelope
-from monitor.config.paths import OR, parse_paths
+from monitor.config.paths import OR, parse_paths, split_alternatives
 from monitor.config.section import Items, KeyedError, Section, Text
 from monitor.config.values import class_key
 
@@ -82,13 +82,14 @@ class Source(Section):
 
     def locate(self, expression: str) -> str:
         """One of the user's paths, as seen from the top of the message."""
-        preset, located = self.preset, []
-        for text, path in zip(expression.split(OR), parse_paths(expression), strict=True):
-            if path.origin != "payload" or text.startswith(preset.outside):
+        prefixes, located = self.preset.prefixes, []
+        for text in split_alternatives(expression):
+            if parse_paths(text)[0].origin != "payload":
                 located.append(text)
                 continue
-            for prefix in preset.inside:
-                located.append((prefix.rstrip(".") if text.startswith("[") else prefix) + text)
+            prefix = next(filter(text.startswith, prefixes))
+            for meaning in prefixes[prefix]:
+                located.append((meaning + text.removeprefix(prefix)).replace(".[", "[", 1))
         return OR.join(located)
 
     def paths(self, role: str) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from monitor.config.paths import ANY_VALUE
+from monitor.config.paths import ANY_VALUE, BODY
 from monitor.config.values import class_key
 from monitor.core.counts import distinct
 from monitor.core.events import TextColumn
@@ -144,7 +144,7 @@ class Fields:
             raw = str(self._memory[start : min(stop, start + _SHOWN_CHARACTERS)], errors="replace")
             raw += "..." * (stop - start > _SHOWN_CHARACTERS)
             what = f'"{raw}"' if kind >= STRING else raw
-        return f"{path} is {what}"
+        return f"{path.replace(BODY, '').replace('$body', '')} is {what}"
 
     def _text(self, start: int, stop: int, kind: int) -> str | None:
         if kind == CONTAINER:

@@ -16,15 +16,26 @@ from monitor.decode.headers import find_headers
 from monitor.decode.members import (
     Members,
     compact,
-    parse_keys,
     pick,
+    read_whole,
     regroup,
     scatter,
     split,
     whole,
 )
 from monitor.decode.payloads import Payloads
-from monitor.decode.scan import CONTAINER, ESCAPED_STRING, NULL, SPAN, STRING, build_tree, scan
+from monitor.decode.scan import (
+    ABSENT,
+    CONTAINER,
+    ESCAPED_STRING,
+    NULL,
+    OPEN_ARRAY,
+    OPEN_OBJECT,
+    SPAN,
+    STRING,
+    build_tree,
+    scan,
+)
 
 MAX_BATCH_ROWS = 100_000
 # Each row of a batch reads the fields that they share, so a long one would multiply the work.
@@ -229,12 +240,19 @@ class _Reading:
         return _if_any(scatter(pick(members.spans, hits[is_first]), is_there))
 
     def _record_part(self, origin: Origin) -> Array | None:
-        if self._payloads is None or origin != "key":
+        """The key, or a payload that is an array."""
+        if self._payloads is None:
             return None
-        records, spans = self._payloads.records, np.empty(self._messages, SPAN)
-        spans["start"], spans["stop"] = records["key_start"], records["key_stop"]
-        spans["kind"] = np.where(spans["stop"] > spans["start"], STRING, NULL)
-        parse_keys(self._data, spans)
+        records, spans = self._payloads.records, np.zeros(self._messages, SPAN)
+        if origin == "key":
+            spans["start"], spans["stop"] = records["key_start"], records["key_stop"]
+        else:
+            is_other = self._causes == Cause.not_an_object
+            spans["start"], spans["stop"] = records["start"] * is_other, records["stop"] * is_other
+        spans["kind"] = np.where(spans["stop"] > spans["start"], STRING, ABSENT)
+        read_whole(self._data, spans, OPEN_OBJECT if origin == "key" else OPEN_ARRAY)
+        if origin == "payload":
+            self._causes[spans["kind"] == CONTAINER] = 0
         return spans
 
     def _body(self) -> Array | None:

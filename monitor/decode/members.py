@@ -15,6 +15,7 @@ from monitor.decode.scan import (
     OPEN_ARRAY,
     OPEN_OBJECT,
     QUOTE,
+    SPACE,
     SPAN,
     STRING,
     peek,
@@ -86,6 +87,9 @@ def _split_one(data: Array, span: Record, of_objects: bool, most: int, out: Arra
         return 0
     if span.kind == STRING and opening not in (OPEN_ARRAY, OPEN_OBJECT):
         return 0
+    closing = byte_at(data, stop)  # A row of a flat tensor ends at a comma or a space.
+    if closing > SPACE and closing not in (CLOSE_ARRAY, CLOSE_OBJECT, COMMA):
+        return 0
     count = 0
     while count < most:
         position = _read_value(data, position + 1, stop, out[np.uint64(at + count)])
@@ -109,13 +113,13 @@ def _split(data: Array, spans: Array, of_objects: bool, most: int, members: Memb
 
 
 @kernel
-def parse_keys(data: Array, spans: Array) -> None:
-    """Reads record keys in place: a JSON string or object as such, and anything else as text."""
+def read_whole(data: Array, spans: Array, bracket: int) -> None:
+    """In place, reads text that is one JSON string, or one container that opens with `bracket`."""
     for index in range(len(spans)):
         span = spans[index]
         start, stop = i64(span.start), i64(span.stop)
-        may_be_json = peek(data, start, stop) in (QUOTE, OPEN_OBJECT)
-        if may_be_json and _read_value(data, start, stop, span) != stop:
+        first = peek(data, skip_space(data, start, stop), stop)
+        if first in (QUOTE, bracket) and _read_value(data, start, stop, span) != stop:
             span.start, span.stop, span.kind = start, stop, STRING
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.config.values import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from monitor.core.events import NO_TIME
-from monitor.core.jit import Array, byte_at, i64, inline, kernel
+from monitor.core.jit import Array, as_bytes, byte_at, i64, inline, kernel
 from monitor.decode.scan import (
     COLON,
     COMMA,
@@ -25,6 +25,7 @@ from monitor.decode.scan import (
     peek,
     skip_digits,
     skip_number,
+    skip_word,
 )
 
 BAD_TIME = NO_TIME + 1
@@ -35,6 +36,7 @@ LATEST_TIME_MS = 2**47 - 1
 _UNIT_BOUNDARY = 1e11
 
 _LOWER_T, _LOWER_Z = b"tz"
+_UTC = as_bytes(b"UTC")
 _EXACT_POWERS = 10.0 ** np.arange(23)
 _DAYS_BEFORE_MONTH = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 _DAYS_BEFORE_1970 = 719162
@@ -106,10 +108,12 @@ def _parse_date(data: Array, at: int, stop: int) -> int:
 
 @inline
 def _parse_zone(data: Array, at: int, stop: int) -> int:
-    """Nothing, Z, +HH, +HHMM or +HH:MM, as milliseconds ahead of UTC."""
+    """Nothing, Z, UTC, +HH, +HHMM or +HH:MM, as milliseconds ahead of UTC."""
     at += peek(data, at, stop) == SPACE
     sign = peek(data, at, stop)
     if at == stop or (sign | LOWER_CASE == _LOWER_Z and at + 1 == stop):
+        return 0
+    if skip_word(data, at, stop, _UTC) == stop:
         return 0
     hours, minutes = _two_digits(data, at + 1, stop, 23), 0
     at += 3

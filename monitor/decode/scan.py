@@ -131,7 +131,7 @@ def skip_string(data: Array, at: int, stop: int) -> tuple[int, int]:
 
 
 @inline
-def _skip_word(data: Array, at: int, stop: int, word: Array) -> int:
+def skip_word(data: Array, at: int, stop: int, word: Array) -> int:
     for index in range(len(word)):
         if peek(data, at + index, stop) != byte_at(word, index):
             return FAILED
@@ -158,14 +158,14 @@ def skip_bare_value(data: Array, at: int, stop: int) -> tuple[int, int]:
         return after, NUMBER
     byte = peek(data, at, stop)
     if byte == _TRUE[0]:
-        return _skip_word(data, at, stop, _TRUE), TRUE
+        return skip_word(data, at, stop, _TRUE), TRUE
     if byte == _FALSE[0]:
-        return _skip_word(data, at, stop, _FALSE), FALSE
+        return skip_word(data, at, stop, _FALSE), FALSE
     if byte == _NULL[0]:
-        return _skip_word(data, at, stop, _NULL), NULL
+        return skip_word(data, at, stop, _NULL), NULL
     if byte == _NAN[0]:
-        return _skip_word(data, at, stop, _NAN), NULL
-    return _skip_word(data, at + (byte == MINUS), stop, _INFINITY), NULL
+        return skip_word(data, at, stop, _NAN), NULL
+    return skip_word(data, at + (byte == MINUS), stop, _INFINITY), NULL
 
 
 @inline

@@ -104,6 +104,7 @@ def test_times_match_the_standard_library():
         forms = [moment.isoformat(), str(naive), f"{naive.isoformat()}Z", time_ms, str(time_ms)]
         forms += [
             f"{moment:%Y-%m-%d %H:%M:%S.%f %z}",
+            f"{naive} UTC",
             time_ms / 1000,
             time_ms * 1000,
             time_ms * 10**6,

@@ -3,7 +3,10 @@
 import csv
 import io
 import json
+import os
 import random
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -20,6 +23,7 @@ from monitor.decode.mapping import Mapping, TooManyEventsError
 from monitor.decode.payloads import UNDECODABLE
 from monitor.decode.scan import SPAN, STRING
 from monitor.decode.selection import meets
+from tests.services import ROOT
 from tests.support import recipes
 from tests.support.recipes import (
     Message,
@@ -224,6 +228,14 @@ def test_a_bad_row_or_batch_costs_its_neighbours_nothing():
         decoder.decode(payloads, max_events=10)
 
 
+def test_a_message_may_be_an_array_of_events():
+    rows = [{"id": 1, "prediction": 1}, {"id": 2, "prediction": 0}]
+    messages = [rows, b" %s\n" % json.dumps(rows[1:]).encode(), 7, b"[{}", Message(None)]
+    block = decode(messages, fields={"id": "[*].id", "prediction": "[*].prediction"})
+    assert outcomes(block) == [1, 0, 0, "not_an_object", "malformed_json", "filtered"]
+    assert keys(block)[:3] == keys_of(1, 2, 2)
+
+
 def test_columns_go_through_the_same_mapping():
     fields = {"id": "txn", "model": "=m", "scores": "p"}
     decoder = decoder_for(fields=fields, unless={"kind": "test"})
@@ -322,7 +334,8 @@ def test_sagemaker_rejects_what_it_cannot_be_sure_of():
     broken = capture("r", "1")
     broken.value["captureData"]["endpointOutput"] |= {"data": "M?==", "encoding": "BASE64"}
     messages = [capture("r", "0,0.97"), capture("r", ""), capture("r", '"1'), broken]
-    assert outcomes(decode(messages, envelope="sagemaker")) == ["no_class"] * 4
+    messages.append(capture("r", "[10"))
+    assert outcomes(decode(messages, envelope="sagemaker")) == ["no_class"] * 5
 
 
 def test_embedded_csv_reads_as_the_standard_library_wrote_it():
@@ -350,6 +363,20 @@ def test_debezium_changes(has_schema):
     assert outcomes(block) == expected
     assert keys(block)[:8] == keys_of(7) * 8
     assert block.events["time_ms"][:8].tolist() == [*[recipes.TIME_MS] * 7, NO_TIME]
+
+
+@pytest.mark.parametrize("has_schema", [False, True])
+def test_a_debezium_update_retracts_only_a_label_that_it_takes_away(has_schema):
+    final, draft = ({"is_fraud": True, "state": state} for state in ("final", "draft"))
+    pending = final | {"is_fraud": None}
+    updates = [(draft, final), (final, draft), (draft, draft), (None, draft)]
+    updates += [(final, pending), (None, pending), (pending, pending), (draft, pending)]
+    messages = [change("u", 7, *rows, has_schema=has_schema) for rows in updates]
+    messages += [change(op, 7, {}, has_schema=has_schema) for op in ("d", None)]
+    settings = {"fields": {"id": "after.payment_id", "label": "is_fraud"}, "envelope": "debezium"}
+    block = decode(messages, "labels", where={"state": "final", "source.db": "shop"}, **settings)
+    gone, left = "deleted", "filtered"
+    assert outcomes(block) == [1, gone, left, left, gone, gone, left, left, gone, gone]
 
 
 def test_each_envelope_is_told_by_its_signs():
@@ -392,3 +419,11 @@ def test_a_mistake_in_a_mapping_is_named(settings, message):
     with pytest.raises(ValidationError) as caught:
         decoder_for(**settings)
     assert message in str(caught.value)
+
+
+@pytest.mark.campaign
+def test_the_mappings_kernels_never_leave_their_arrays(tmp_path):
+    checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-m", "tests.decode.fuzz_mapping", "50000"]
+    result = subprocess.run(command, cwd=ROOT, env=checked, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
