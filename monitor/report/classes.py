@@ -1,0 +1,87 @@
+"""Works out the classes where no config declares them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from decimal import Decimal
+
+from monitor.config.task import MAX_CLASSES
+from monitor.config.values import class_key
+from monitor.files.cells import MISSING_WORDS
+
+Key = str | Decimal
+_BINARY = {Decimal(0), Decimal(1)}
+_SHOWN = 8
+
+
+def list_some(names: Iterable[str]) -> str:
+    names = list(names)
+    return ", ".join(names[:_SHOWN]) + f" and {len(names) - _SHOWN:,} more" * (len(names) > _SHOWN)
+
+
+def _by_key(counts: Counter[str]) -> Counter[Key]:
+    keys: Counter[Key] = Counter()
+    for text, count in counts.items():
+        # "none" is often a class. Among numbers it is left out with the other words.
+        if (key := class_key(text)) == "none" or (key != "" and key not in MISSING_WORDS):
+            keys[key] += count
+    return keys
+
+
+def _is_fraction(key: Key) -> bool:
+    return isinstance(key, Decimal) and key != key.to_integral_value()
+
+
+def _without_strays(predicted: Counter[Key], actual: Counter[Key]) -> set[Key]:
+    """Leaves out what stands among numbered classes for "unknown", such as ?, -1 or 999."""
+    both, counts = predicted.keys() & actual.keys(), predicted + actual
+    keys = {key for key in counts if not _is_fraction(key)}
+    numbers = {key for key in keys if isinstance(key, Decimal)}
+    if 2 * sum(counts[key] for key in numbers) <= counts.total():
+        return keys
+    if both <= _BINARY <= numbers:
+        run = next(n for n in range(len(numbers) + 1) if n not in numbers)
+        return set(map(Decimal, range(run)))
+    return numbers | both & keys - {"none"}
+
+
+def infer_classes(predicted: Counter[str], actual: Counter[str], positive: str | None) -> list[str]:
+    """From how often each text is predicted and labelled. Raises ValueError where it is unclear."""
+    of_predictions, of_labels = _by_key(predicted), _by_key(actual)
+    if 2 * sum(n for key, n in of_predictions.items() if _is_fraction(key)) > predicted.total():
+        raise ValueError(
+            "the predictions are scores, not classes; name their column with --score, "
+            "and give a --threshold"
+        )
+    if 2 * sum(n for key, n in of_labels.items() if _is_fraction(key)) > actual.total():
+        raise ValueError("the labels are fractions, not classes; name their column with --label")
+    keys = _without_strays(of_predictions, of_labels)
+    is_apart = of_predictions and of_labels and of_predictions.keys().isdisjoint(of_labels)
+    if is_apart and len(of_predictions + of_labels) > 2:
+        raise ValueError(
+            f"the predictions ({list_some(predicted)}) and the labels ({list_some(actual)}) "
+            "have no class in common; spell them alike, or give aliases in a config"
+        )
+    spellings = {
+        class_key(text): text.strip() for text, _ in (predicted + actual).most_common()[::-1]
+    }
+    if positive is not None and len(keys) < 2:
+        keys.add(class_key(positive))
+        spellings.setdefault(class_key(positive), positive)
+    if keys <= _BINARY:
+        return ["0", "1"]
+    numbers = sorted(key for key in keys if isinstance(key, Decimal))
+    words = sorted(key for key in keys if isinstance(key, str))
+    classes = [str(int(number)) for number in numbers] + [spellings[word] for word in words]
+    if len(classes) < 2:
+        raise ValueError(f"the only class is {classes[0]}; list them all with --classes")
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"there are over {MAX_CLASSES} classes ({list_some(classes)}); "
+            "name the right columns with --prediction and --label"
+        )
+    if positive is not None and len(classes) > 2:
+        raise ValueError(
+            f"--positive is for two classes, and these are {list_some(classes)}; "
+            "drop it to score each, or name the two with --classes"
+        )
+    return classes

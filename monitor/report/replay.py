@@ -1,0 +1,78 @@
+"""Feeds the core as the daemon would have, and judges the alerts at each step."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from monitor.config.alerts import FeedRule, FloorRule
+from monitor.config.task import Stream
+from monitor.core.alerts.notice import AlertId
+from monitor.core.merge import NO_EVENTS
+from monitor.core.task import Snapshot, Task
+from monitor.evaluation.alerts import describe_alert
+from monitor.evaluation.periods import Periods
+from monitor.report.progress import ShowProgress
+from monitor.report.timeline import Timeline
+
+_STEPS, _SHORTEST_STEP, _LONGEST_STEP = 1000, 10, 50_000
+_STEPS_PER_FLOOR_WINDOW = 4
+_SILENCES: dict[str, Stream] = {"predictions_stopped": "predictions", "labels_stalled": "labels"}
+
+
+class Replay:
+    def __init__(self, task: Task, periods: Periods, timeline: Timeline, step: int | None) -> None:
+        self._task, self._periods, self._timeline = task, periods, timeline
+        self.step_rows = step or min(_LONGEST_STEP, max(_SHORTEST_STEP, len(timeline) // _STEPS))
+        floors = {rule.window for rule in task.config.alerts if isinstance(rule, FloorRule)}
+        spans_ms = [window.span_ms for window in task.config.windows if window.name in floors]
+        self.step_ms = min(spans_ms) // _STEPS_PER_FLOOR_WINDOW if spans_ms else None
+        self.alerts: list[dict[str, Any]] = []
+        self._firing: dict[AlertId, dict[str, Any]] = {}
+
+    def run(self, show: ShowProgress) -> None:
+        timeline, task = self._timeline, self._task
+        for start, stop, clock_ms in self._steps():
+            for events in timeline.events(start, stop):
+                task.count(events, int(events["arrival_ms"][-1]))
+            if clock_ms > task.clock_ms:
+                task.count(NO_EVENTS, clock_ms)
+            self._note_alerts(task.snapshot(judged_at_ms=clock_ms))
+            show("Replaying", stop / len(timeline))
+
+    def _steps(self) -> Iterator[tuple[int, int, int]]:
+        """The rows of each, and the time at its end. A millisecond is never split."""
+        times_ms, start = self._timeline.times_ms, 0
+        while start < len(times_ms):
+            clock_ms = int(times_ms[min(start + self.step_rows, len(times_ms)) - 1])
+            if self.step_ms:
+                clock_ms = min(clock_ms, int(times_ms[start]) + self.step_ms)
+            clock_ms = min([clock_ms, *self._silences(start, clock_ms)])
+            stop = int(times_ms.searchsorted(clock_ms, side="right"))
+            yield start, stop, clock_ms
+            start = stop
+
+    def _silences(self, start: int, until_ms: int) -> Iterator[int]:
+        """When a feed will have been silent for too long. Its next event would hide that."""
+        config, stop = self._task.config, self._timeline.times_ms.searchsorted(until_ms, "right")
+        for rule in config.alerts:
+            if isinstance(rule, FeedRule) and (stream := _SILENCES.get(rule.feed)):
+                rhythm = self._task.alerting.feeds.rhythm(stream)
+                patience_ms = rhythm.patience_ms(rule.after_ms) or config.horizon_ms
+                if rhythm.last_ms and until_ms - rhythm.last_ms > patience_ms:
+                    times_ms = self._timeline.times_of(stream == "labels", start, int(stop))
+                    times_ms = np.concatenate([[rhythm.last_ms], times_ms, [until_ms + 1]])
+                    due_ms = times_ms[:-1] + patience_ms + 1
+                    is_due = (due_ms < times_ms[1:]) & (due_ms > self._task.clock_ms)
+                    yield from due_ms[is_due][:1].tolist()
+
+    def _note_alerts(self, snapshot: Snapshot) -> None:
+        for notice in snapshot.new_notices:
+            key, alert = notice.alert, describe_alert(notice)
+            if notice.reason:
+                self._firing.pop(key)["resolved_at"] = alert["resolved_at"]
+                continue
+            joined = snapshot.ledger.outcomes["predictions"]["joined"]
+            alert["pairs"] = self._periods.pairs(*key.series) if key.model else joined
+            self._firing[key] = alert
+            self.alerts.append(alert)
