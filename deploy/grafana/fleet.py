@@ -19,10 +19,10 @@ _SCORE = f"{_MATRIX}, class"
 _ROWS = 20
 
 
-def _linked(panel: table.Panel) -> table.Panel:
+def _linked(panel: table.Panel, labels: str) -> table.Panel:
     """A click on a model's name opens its dashboard."""
     row = "&".join(
-        f"var-{label}=${{__data.fields.{label}:percentencode}}" for label in _SCORE.split(", ")
+        f"var-{label}=${{__data.fields.{label}:percentencode}}" for label in labels.split(", ")
     )
     kept = "${datasource:queryparam}&${job:queryparam}&${__url_time_range}"
     link = {"title": "Open this model", "url": f"/d/recallwatch-model?{kept}&{row}"}
@@ -73,7 +73,8 @@ def build() -> dashboard.Dashboard:
                 f"{alerts} == 1",
                 ALERT_LABELS,
                 "No alert is firing",
-            )
+            ),
+            "task, model, version, class",  # A drop has no window, and Grafana would keep none.
         ).span(24),
         _linked(
             parts.ranking(
@@ -81,7 +82,8 @@ def build() -> dashboard.Dashboard:
                 f"The {_ROWS} lowest, with the 95% interval and the pairs that were the class.",
                 _SCORE,
                 columns,
-            )
+            ),
+            _SCORE,
         )
         .span(24)
         .height(10),

@@ -17,7 +17,7 @@ from tests.services.prometheus import Prometheus
 from tests.support.examples import binary_matrix, events_for
 from tests.support.topics import topic_of
 
-DEMO = {"job": "recallwatch", "task": "fraud", "version": "7", "window": "1m"}
+DEMO = {"job": "recallwatch", "task": "fraud", "version": "7", "window": "10s"}
 # Taken as a pattern, each of these would match its decoy. In quotes, it would end the string.
 JOB, MODEL, VERSION, WINDOW, CLASS = 'st"aging', "a.*\"} or up{'\\", "1.0+(b)|$x", "1h|.*", 'x"\\.'
 DECOY, UNLISTED = "a-decoy", "a`} or up{job!=`"
@@ -31,7 +31,7 @@ VIEWS = {
     ],
     "model": [
         DEMO,
-        DEMO | {"version": "8", "window": "10s"},
+        DEMO | {"version": "8", "window": "1m"},
         ODD | {"class": CLASS},
         ODD | {"class": "unseen"},
         ODD | {"class": CLASS, "model": DECOY},
@@ -76,7 +76,7 @@ def feed(daemon, topics):
 
 @pytest.fixture(scope="module")
 def scraped(tmp_path_factory, broker, topics):
-    """Prometheus, and a time just after the demo's drop alert has fired."""
+    """Prometheus, and a time just after the demo's floor alert has fired."""
     folder, address = tmp_path_factory.mktemp("dashboards"), f"127.0.0.1:{free_port()}"
     with contextlib.ExitStack() as stack:
         command = [COMMAND, "demo", "--listen", address]
@@ -89,7 +89,7 @@ def scraped(tmp_path_factory, broker, topics):
         replicas = [(daemon.address, {"job": JOB, "instance": name}) for name in "ab"]
         with needed():
             prometheus = stack.enter_context(Prometheus(folder, address, *replicas))
-        firing = 'recallwatch_alert_firing{job="recallwatch", alert="recall_drop"} == 1'
+        firing = 'recallwatch_alert_firing{job="recallwatch", window="10s"} == 1'
         eventually(lambda: bool(prometheus.query(firing)), 90, interval_s=0.5)
         moment = time.time()
         # Once each target has a later sample, none can still be added for that moment.
