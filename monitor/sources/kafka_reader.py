@@ -17,6 +17,9 @@ from monitor.core.arrival import LOOKAHEAD, UNKNOWN
 from monitor.core.events import Delivery, InputId, Layout, Position
 from monitor.core.task import Task
 from monitor.decode.decoder import Decoder
+from monitor.decode.payloads import Payloads
+from monitor.registry.client import RegistryError
+from monitor.registry.transcoder import Transcoder
 from monitor.sources.kafka_batches import BadFetchError, Fetch, new_scratch
 from monitor.sources.kafka_clients import open_admin, open_consumer
 from monitor.sources.kafka_fetch import RawFetcher
@@ -56,6 +59,15 @@ class KafkaReader:
         self._config, self._task, self._decoders = config, task, decoders
         self._now_ms, self._send, self._log = now_ms, send, log
         self._positions = {k: p for k, p in positions.items() if k.stream in task.config.topics}
+        self._transcoders = {
+            stream: Transcoder(
+                config.schema_registry,
+                getattr(task.config, stream).envelope,
+                decoders[stream],
+                reads_tombstones=stream == "labels",
+            )
+            for stream in task.config.topics
+        }
         self._delivered: Counter[InputId] = Counter()
         self._truncated: set[TopicPartition] = set()
         self._scratch = new_scratch()
@@ -80,7 +92,7 @@ class KafkaReader:
             except kafka_errors.LogTruncationError as error:
                 self._truncated |= set(error.divergent_offsets)
                 self._report(f"the broker's log was truncated: {error}")
-            except (InputError, BadFetchError) as error:
+            except (InputError, BadFetchError, RegistryError) as error:
                 self._report(str(error))
             except kafka_errors.OffsetOutOfRangeError:
                 self._report("an offset is no longer on the broker")
@@ -223,11 +235,21 @@ class KafkaReader:
             # The stream that shares this partition may be further behind.
             if (first := offsets.searchsorted(start.offset)) == len(offsets):
                 continue
-            payloads = payloads._replace(records=payloads.records[first:])
+            payloads = self._to_json(key, payloads._replace(records=payloads.records[first:]))
             after = end._replace(offset=int(offsets[-1]) + 1)
             deliveries.append(Delivery(key, after, self._decoders[key.stream].decode(payloads)))
         last = deliveries.pop() if deliveries else Delivery(key, end)
         return [*deliveries, replace(last, position=end)]
+
+    def _to_json(self, key: InputId, payloads: Payloads) -> Payloads:
+        """Waits for the registry. Nothing is delivered meanwhile, so the task's clock stops."""
+        while True:
+            try:
+                return self._transcoders[key.stream].to_json(payloads)
+            except RegistryError as error:
+                if self._stopping.is_set():
+                    raise
+                self._report(str(error))
 
     def _deliver(self, deliveries: list[Delivery], layouts: Sequence[Layout] = ()) -> None:
         for delivery in deliveries:

@@ -1,0 +1,85 @@
+"""The plain loop, for records behind a schema registry. It is told the schemas, and checks nothing.
+
+python -m benchmarks.plain_binary_loop FORMAT BROKER PREDICTIONS_TOPIC LABELS_TOPIC EVENTS
+"""
+
+import json
+import sys
+from collections import Counter
+from io import BytesIO
+
+import fastavro
+from kafka import KafkaConsumer, TopicPartition
+
+from tests.support.serializers import avro_record, proto_class, proto_file, proto_message
+
+NAMES = {"model": "string", "version": "string", "region": "string"}
+MILLIS = {"type": "long", "logicalType": "timestamp-millis"}
+PROTO = proto_file(
+    "fraud",
+    proto_message(
+        "Prediction", id="string", time="int64", prediction="int32", score="double", **NAMES
+    ),
+    proto_message("Label", id="string", time="int64", label="int32", source="string"),
+)
+FORMATS = {
+    "AVRO": (
+        avro_record(
+            "Prediction", id="string", time=MILLIS, prediction="int", score="double", **NAMES
+        ),
+        avro_record("Label", id="string", time=MILLIS, label="int", source="string"),
+    ),
+    "PROTOBUF": (proto_class(PROTO, "Prediction"), proto_class(PROTO, "Label")),
+    "JSON": ({"title": "Prediction", "type": "object"}, {"title": "Label", "type": "object"}),
+}
+
+
+def reader(kind, schema, field):
+    """Gives a record's id and class."""
+    if kind == "PROTOBUF":
+        frame = 6 if field == "prediction" else 7  # The second message has a longer index.
+        return lambda value: ((event := schema.FromString(value[frame:])).id, getattr(event, field))
+    if kind == "JSON":
+        return lambda value: ((event := json.loads(value[5:]))["id"], event[field])
+    parsed, read = fastavro.parse_schema(schema), fastavro.schemaless_reader
+    return lambda value: ((event := read(BytesIO(value[5:]), parsed))["id"], event[field])
+
+
+def drain(kind, broker, predictions_topic, labels_topic, events):
+    consumer = KafkaConsumer(
+        bootstrap_servers=broker,
+        auto_offset_reset="earliest",
+        isolation_level="read_committed",
+        metrics_enabled=False,
+        max_poll_records=2000,
+        max_partition_fetch_bytes=1 << 20,
+        fetch_max_bytes=4 << 20,
+    )
+    predictions, labels = seen = {}, {}
+    sides = {
+        topic: (reader(kind, schema, field), classes)
+        for topic, schema, field, classes in zip(
+            (predictions_topic, labels_topic),
+            FORMATS[kind],
+            ("prediction", "label"),
+            seen,
+            strict=True,
+        )
+    }
+    consumer.assign([TopicPartition(t, p) for t in sides for p in consumer.partitions_for_topic(t)])
+    matrix = Counter()
+    while events:
+        for partition, records in consumer.poll(1000).items():
+            events -= len(records)
+            read, classes = sides[partition.topic]
+            for record in records:
+                key, classes[key] = read(record.value)
+                if key in labels and key in predictions:
+                    matrix[labels[key], predictions[key]] += 1
+    return matrix
+
+
+if __name__ == "__main__":
+    counts = drain(*sys.argv[1:5], int(sys.argv[5]))
+    print(json.dumps([[str(a), str(p), n] for (a, p), n in counts.items()]), flush=True)
+    sys.stdin.read()  # Stays, so that it can be measured.
