@@ -44,9 +44,15 @@ def _change(name: str) -> str:
 
 
 _TENSOR_ROWS = "outputs[0].data[*]"
-_KSERVE_ROWS = _either(
-    "predictions[*]", _TENSOR_ROWS, "data.predictions[*]", f"data.{_TENSOR_ROWS}"
-)
+# A structured CloudEvent wraps the response in `data`, or in `data_base64`.
+_IN_RESPONSE = ("data.", BODY, "")
+
+
+def _in_response(*paths: str) -> str:
+    return _either(*(prefix + path for prefix in _IN_RESPONSE for path in paths))
+
+
+_KSERVE_ROWS = _in_response("predictions[*]", _TENSOR_ROWS)
 _RESPONSE = "org.kubeflow.serving.inference.response"
 _KSERVE = Envelope(
     signs={_attribute("type"): (_RESPONSE, "org.kubeflow.serving.inference.request")},
@@ -54,14 +60,16 @@ _KSERVE = Envelope(
         "id": _attribute("id"),
         "time": _attribute("time"),
         "model": _attribute("inferenceservicename"),
-        "version": _either("model_version", "data.model_version"),
+        "version": _in_response("model_version"),
         "output": _KSERVE_ROWS,
         "scores": _KSERVE_ROWS,
     },
     # What is no CloudEvent at all is let through, to be rejected aloud.
     where={_either(_attribute("type"), f"={_RESPONSE}"): (_RESPONSE,)},
-    unless={"$header.ce_component | component": ("explainer",)},
-    prefixes={"": ("data.", "")},
+    unless={_attribute("component"): ("explainer",)},
+    prefixes={"": _IN_RESPONSE},
+    body="data_base64",
+    body_encoding="=base64",
 )
 
 _SELDON = Envelope(

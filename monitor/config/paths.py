@@ -52,6 +52,12 @@ def is_batched(expression: str) -> bool:
     return any(EACH in path.steps for path in parse_paths(expression))
 
 
+def as_written(expression: str) -> str:
+    """For messages, in the terms that a user knows."""
+    plain = (re.sub(r"^\$body\.?", "", text) for text in split_alternatives(expression))
+    return " or ".join(dict.fromkeys(plain))
+
+
 def _parse_path(text: str) -> Path:
     if text.startswith("=") and text != "=":
         return Path("constant", (text[1:],))

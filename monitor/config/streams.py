@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
 from monitor.config.envelopes import ENVELOPES, NO_ENVELOPE, Envelope
-from monitor.config.paths import OR, parse_paths, split_alternatives
+from monitor.config.paths import OR, is_batched, parse_paths, split_alternatives
 from monitor.config.section import Items, KeyedError, Section, Text
 from monitor.config.values import class_key
 
@@ -119,7 +119,9 @@ class Labels(Source):
     fields: LabelFields = LabelFields()
 
 
-def check_streams(predictions: Predictions, labels: Labels, classes: Sequence[str]) -> None:
+def check_streams(
+    predictions: Predictions, labels: Labels, classes: Sequence[str], segments: Sequence[str]
+) -> None:
     is_shared = labels.topic is not None and labels.topic == predictions.topic
     for source in (predictions, labels):
         if is_shared and not (source.where or source.unless):
@@ -133,6 +135,8 @@ def check_streams(predictions: Predictions, labels: Labels, classes: Sequence[st
         ):
             raise KeyedError((source.stream, "fields", "id"), "is a constant; name a field")
         _check_aliases(source, classes)
+    _check_rows(predictions, segments)
+    _check_rows(labels, ())
     if len(labels.fields.id) != len(predictions.fields.id):
         raise KeyedError(
             ("labels", "fields", "id"), "must list as many fields as the predictions' id"
@@ -140,6 +144,21 @@ def check_streams(predictions: Predictions, labels: Labels, classes: Sequence[st
     if isinstance(predictions.fields.scores, dict):
         for name in predictions.fields.scores:
             _require_class(name, classes, "predictions", "fields", "scores", name)
+
+
+def _check_rows(source: Source, segments: Sequence[str]) -> None:
+    """`tags[*]` may be meant as "any tag", but would turn one event into several."""
+    if any(is_batched(path) for role in ("id", "label", *_ANSWERS) for path in source.paths(role)):
+        return
+    places: dict[tuple[str | int, ...], str] = {("segments", n): p for n, p in enumerate(segments)}
+    for key in ("where", "unless"):
+        places |= {(source.stream, key, path): path for path in getattr(source, key)}
+    places |= {
+        (source.stream, "fields", role): p for role, p in source.fields if isinstance(p, str)
+    }
+    for keys, path in places.items():
+        if is_batched(path):
+            raise KeyedError(keys, "has [*], but the events are no batch; use an index, like [0]")
 
 
 def _check_aliases(source: Source, classes: Sequence[str]) -> None:

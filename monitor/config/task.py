@@ -186,7 +186,7 @@ class TaskConfig(Section):
     @model_validator(mode="after")
     def _check_streams(self) -> Self:
         _refuse_repeats("segments", self.segments, "remove one")
-        check_streams(self.predictions, self.labels, self.classes)
+        check_streams(self.predictions, self.labels, self.classes, self.segments)
         return self
 
     @model_validator(mode="after")

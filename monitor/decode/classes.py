@@ -11,7 +11,7 @@ from monitor.core.events import Cause
 from monitor.core.jit import Array
 from monitor.core.score_codes import encode_confidences, encode_scores
 from monitor.decode.fields import Fields
-from monitor.decode.members import Members, split
+from monitor.decode.members import Members, pick, scatter, split
 from monitor.decode.scan import CONTAINER, NULL
 
 NO_CLASS, UNKNOWN_CLASS = -1, -2
@@ -38,7 +38,7 @@ class Classes:
             np.int16,
         )
         codes[is_unusable] = UNKNOWN_CLASS
-        return np.asarray(codes[column.codes])
+        return np.asarray(codes.take(column.codes))
 
 
 class Answers:
@@ -65,9 +65,11 @@ class Answers:
             by_score = np.where(scores >= self._threshold, self._positive, 1 - self._positive)
             codes = np.where((codes == NO_CLASS) & ~np.isnan(scores), by_score, codes)
         elif by_class is not None and (is_open := codes == NO_CLASS).any():
-            # A class with no score might have had the highest. Of equals, the first listed wins.
-            is_open &= ~np.isnan(by_class).any(axis=1)
-            codes = np.where(is_open, self._listed[by_class[:, self._listed].argmax(axis=1)], codes)
+            # Of equals, the first listed wins. A class with no score might have had the highest,
+            # and is what argmax picks.
+            best = self._listed.take(by_class.take(self._listed, axis=1).argmax(axis=1))
+            is_open &= ~np.isnan(by_class[np.arange(len(best)), best])
+            codes = np.where(is_open, best, codes)
         if self._positive is None:
             return codes, encode_confidences(scores, by_class, codes)
         return codes, encode_scores(scores)
@@ -85,20 +87,20 @@ class Answers:
         self, fields: Fields, path: str, codes: Array, scores: Array
     ) -> tuple[Array, Array]:
         """A bare output is a class, unless it is a number and there is a threshold."""
-        spans = fields.spans(path).copy()
+        spans = fields.spans(path)
         is_class = spans["kind"] != CONTAINER
         if self._threshold is not None:
             numbers = fields.scores(path, self._threshold)
             scores, is_class = _or_else(scores, numbers), is_class & np.isnan(numbers)
         if is_class.any():
-            spans[~is_class] = 0
+            spans = scatter(pick(spans, np.flatnonzero(is_class)), is_class)
             named = self._classes.read(Fields.of(fields.data, spans), "")
             codes = np.where(codes == NO_CLASS, named, codes)
         return codes, scores
 
     def _class_scores(self, fields: Fields) -> Array | None:
         """A column for each class code, with NaN where a class has no score."""
-        if not self._scores:
+        if not any((fields.spans(path)["kind"] > NULL).any() for path in self._scores):
             return None
         shape = len(fields), len(self._listed)
         if self._named is not None:
@@ -108,11 +110,13 @@ class Answers:
             return table
         data, spans = fields.opened(self._scores[0])
         arrays = split(data, spans)
-        maps = None if arrays.counts.all() else split(data, spans, of_objects=True)
-        table = np.full(shape, np.nan) if maps is None else self._read_maps(data, maps, shape)
         is_whole = arrays.counts == len(self._listed)
         numbers = self._numbers(data, arrays.spans)[np.repeat(is_whole, arrays.counts)]
-        table[is_whole] = numbers.reshape(-1, len(self._listed))[:, self._listed.argsort()]
+        numbers = numbers.reshape(-1, len(self._listed)).take(self._listed.argsort(), axis=1)
+        if is_whole.all():
+            return np.asarray(numbers)
+        table = self._read_maps(data, split(data, spans, of_objects=True), shape)
+        table[is_whole] = numbers
         return table
 
     def _read_maps(self, data: Array, maps: Members, shape: tuple[int, int]) -> Array:

@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from monitor.config.paths import is_batched
+from monitor.config.paths import as_written, is_batched
 from monitor.config.streams import Source
 from monitor.config.task import Stream, TaskConfig
 from monitor.core.catalog import OTHER_VALUES
@@ -174,14 +174,17 @@ class Decoder:
         ):
             for index in rejected[causes == cause][:_EXPLAINED_PER_CAUSE].tolist():
                 # An id may identify a person, so its value stays out of the log.
-                facts = (fields.describe(index, path, cause != Cause.bad_id) for path in paths)
-                block.faults[index] = ", or ".join(facts)
+                block.faults[index] = ", or ".join(
+                    f"{'the output' if path in roles.get('output', ()) else as_written(path)} "
+                    f"is {fields.describe(index, path, cause != Cause.bad_id)}"
+                    for path in paths
+                )
                 if not self._is_labels and (hint := self._answers.hint(fields, index, cause)):
                     block.faults[index] += f"; {hint}"
 
 
 def _by_row(rows: Rows, by_message: Array) -> Array:
-    return by_message if rows.counts is None else np.repeat(by_message, rows.counts)
+    return by_message if rows.counts is None else by_message.repeat(rows.counts)
 
 
 def _set_classes(events: Array, codes: Array) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from monitor.config.paths import ANY_VALUE, BODY
+from monitor.config.paths import ANY_VALUE
 from monitor.config.values import class_key
 from monitor.core.counts import distinct
 from monitor.core.events import TextColumn
@@ -109,6 +109,9 @@ class Fields:
 
     def texts(self, path: str) -> tuple[TextColumn, Array]:
         """Values as text, and which of the distinct values cannot be text."""
+        kinds = self.spans(path)["kind"]
+        if len(kinds) and kinds[0] == ABSENT and not np.count_nonzero(kinds):
+            return TextColumn(np.zeros(len(kinds), np.int64), [None]), np.zeros(1, bool)
         prints = np.empty(len(self._spans), np.int64)
         _fingerprint(self.data, self._spans, self._columns[path], prints)
         codes, firsts = distinct(prints)
@@ -132,7 +135,7 @@ class Fields:
         column, _ = self.texts(path)
         keys = set(map(class_key, values))
         found = [text is not None and class_key(text) in keys for text in column.values]
-        return np.asarray(np.array(found, bool)[column.codes])
+        return np.array(found, bool).take(column.codes) if any(found) else np.zeros(len(self), bool)
 
     def describe(self, index: int, path: str, show_value: bool = True) -> str:
         start, stop, kind = self._spans[index, self._columns[path]].tolist()
@@ -144,7 +147,7 @@ class Fields:
             raw = str(self._memory[start : min(stop, start + _SHOWN_CHARACTERS)], errors="replace")
             raw += "..." * (stop - start > _SHOWN_CHARACTERS)
             what = f'"{raw}"' if kind >= STRING else raw
-        return f"{path.replace(BODY, '').replace('$body', '')} is {what}"
+        return what
 
     def _text(self, start: int, stop: int, kind: int) -> str | None:
         if kind == CONTAINER:

@@ -69,6 +69,7 @@ class Mapping:
         for path in paths:
             self._plan(path)
         self.columns, self.headers = tuple(self.keys[_PAYLOAD]), tuple(self.keys[_HEADERS])
+        self._is_plain = set(self.wanted) <= set(self.columns)
         self.reads_key = any(path.origin == "key" for path in paths)
         self.trees = {parent: build_tree(list(keys)) for parent, keys in self.keys.items()}
 
@@ -97,7 +98,7 @@ class Mapping:
     def _finish(
         self, top: Fields, payloads: Payloads | None, causes: Array, max_events: int | None
     ) -> Rows:
-        if all(expression in self.columns for expression in self.wanted):
+        if self._is_plain:
             return Rows(top, causes)
         return _Reading(self, top, payloads, causes).rows(max_events)
 
@@ -141,7 +142,7 @@ class _Reading:
         }
         found = {array: members for array, members in batches.items() if members is not None}
         self._values |= {array.then(EACH): None for array in batches}
-        if not found or not self._messages:
+        if not found:
             return None
         counts = np.max([members.counts for members in found.values()], axis=0)
         is_bad = counts > MAX_BATCH_ROWS
@@ -155,7 +156,7 @@ class _Reading:
             spans = members.spans[~is_bad[members.owners]] if is_bad.any() else members.spans
             has_rows = np.repeat((members.counts > 0) & ~is_bad, counts)
             self._values[array.then(EACH)] = _if_any(scatter(spans, has_rows))
-        if counts.max() == 1:
+        if (counts == 1).all():
             return None
         self._owners = np.repeat(np.arange(len(counts)), counts)
         self._is_batch = counts > 1
@@ -284,7 +285,7 @@ class _Reading:
 
 
 def _if_any(spans: Array) -> Array | None:
-    return spans if spans["kind"].any() else None
+    return spans if np.count_nonzero(spans["kind"]) else None
 
 
 def _first_value(alternatives: Iterable[Array | None]) -> Array | None:

@@ -1,5 +1,6 @@
 """Paths, filters, scores and batches. Cases are checked against the same events in plain JSON."""
 
+import base64
 import csv
 import io
 import json
@@ -293,6 +294,13 @@ def test_kserve_responses(body, settings, expected, prefix):
     assert set(block.events["time_ms"]) == {recipes.TIME_MS}
 
 
+def test_a_structured_cloud_event_may_hold_base64():
+    event = cloud_event("r", {"predictions": CLASSES}, prefix="").value
+    event["data_base64"] = base64.b64encode(json.dumps(event.pop("data")).encode()).decode()
+    fields = {"prediction": "predictions[*].prediction"}
+    assert_same(decode([event], envelope="kserve", fields=fields), CLASSES)
+
+
 def test_kserve_leaves_out_requests_and_does_not_guess_at_a_score():
     messages = [
         cloud_event("secret", {"instances": [[1, 2]]}, recipes.REQUEST),
@@ -304,7 +312,7 @@ def test_kserve_leaves_out_requests_and_does_not_guess_at_a_score():
     ]
     block = decode(messages, envelope="kserve")
     assert outcomes(block) == [*["filtered"] * 3, "unknown_class", "no_class", "bad_id"]
-    assert "set threshold" in explain(block, 3)[1]
+    assert explain(block, 3)[1].startswith("the output is 0.93; if it is a score, set threshold")
     assert "secret" not in str(block.faults)
 
 
@@ -408,6 +416,8 @@ def test_each_envelope_is_told_by_its_signs():
         ({"fields": {"scores": {"2": "p"}}}, '"2" is not one of the classes'),
         ({"aliases": {"yes": "2"}}, '"2" is not one of the classes'),
         ({"aliases": {"yes": "1", "YES": "0"}}, "repeats another alias"),
+        ({"where": {"tags[*]": "live"}}, "are no batch"),
+        ({"segments": ["tags[*]"]}, "are no batch"),
         ({"where": {"type": None}}, "is empty"),
         (
             {"topic": "t", "where": {"a": 1}, "labels": {"topic": "t"}},
