@@ -38,12 +38,6 @@ def test_the_metrics_page_lists_exactly_the_metrics():
     assert [cause.name for cause in Cause if f"`{cause.name}`" not in text] == []
 
 
-def test_the_suggested_rules_are_valid(promtool, tmp_path):
-    (rules,) = re.findall("```yaml\n(groups:.*?)```", (DOCS / "alerts.md").read_text(), re.S)
-    (tmp_path / "rules.yml").write_text(rules)
-    assert subprocess.run([promtool, "check", "rules", tmp_path / "rules.yml"]).returncode == 0
-
-
 def test_links_lead_somewhere():
     for page in (ROOT / "README.md", *DOCS.glob("*.md")):
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):

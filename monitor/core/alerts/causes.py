@@ -141,7 +141,7 @@ def _split(path: str, field: SegmentField, evidence: Array) -> _Split:
         after=after,
         share_before=shares[0, index],
         share_after=shares[1, index],
-        explains=explains,
+        explains=min(1, explains),
     )
     return _Split(kind, segment, within.sum(), mix.sum())
 

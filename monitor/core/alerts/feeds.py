@@ -1,6 +1,6 @@
 """Alerts on the feeds themselves, each judged against its own past."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from pydantic import BaseModel
@@ -55,7 +55,10 @@ class Rhythm(BaseModel):
         events = self.events
         pauses_ms = np.diff(arrivals_ms, prepend=self.last_ms)
         long = np.flatnonzero(pauses_ms >= 1000)
-        for index in np.sort(long[np.argsort(pauses_ms[long])[-_PAUSES_PER_BATCH:]]).tolist():
+        longest = long[np.argsort(pauses_ms[long])[-_PAUSES_PER_BATCH:]]
+        # What is usual depends on the pauses that came first, too.
+        records = long[np.diff(np.maximum.accumulate(pauses_ms[long]), prepend=0) > 0]
+        for index in np.union1d(longest, records[:_PAUSES_PER_BATCH]).tolist():
             pause_ms, ended_ms = int(pauses_ms[index]), int(arrivals_ms[index])
             self.events, self.last_ms = events + index, ended_ms - pause_ms
             is_unusual = pause_ms > (self.patience_ms(_BRIEF_PAUSE_MS) or pause_ms)
@@ -116,6 +119,11 @@ class FeedsState(BaseModel):
     fired_on: dict[str, int] = {}  # By alert: the count of events, or good blocks, when it fired.
 
 
+def arrivals_of(events: Array) -> list[Array]:
+    kinds, arrivals_ms = events["kind"].copy(), events["arrival_ms"].copy()
+    return [arrivals_ms[kinds == PREDICTION], arrivals_ms[(kinds == LABEL) | (kinds == DELETION)]]
+
+
 class Feeds:
     def __init__(self, config: TaskConfig, state: FeedsState) -> None:
         self._config, self._state = config, state
@@ -129,15 +137,15 @@ class Feeds:
         return self._state.rhythms[stream]
 
     def observe(
-        self, events: Array, accepted_labels: int, joined_labels: int, clock_ms: int
+        self, arrivals: Sequence[Array], accepted_labels: int, joined_labels: int, clock_ms: int
     ) -> None:
+        """`arrivals` are those of each stream's valid events, in order."""
         self._listening_ms = self._listening_ms or clock_ms
-        kinds, arrivals_ms = events["kind"].copy(), events["arrival_ms"].copy()
-        masks = (kinds == PREDICTION, (kinds == LABEL) | (kinds == DELETION))
-        for stream, mask in zip(STREAMS, masks, strict=True):
+        first_ms = min(int(times_ms.min(initial=clock_ms)) for times_ms in arrivals)
+        for stream, times_ms in zip(STREAMS, arrivals, strict=True):
             rhythm = self._state.rhythms[stream]
-            rhythm.watched_ms = rhythm.watched_ms or int(arrivals_ms.min(initial=clock_ms))
-            rhythm.observe(arrivals_ms[mask])
+            rhythm.watched_ms = rhythm.watched_ms or first_ms
+            rhythm.observe(times_ms)
         is_firing = any(
             r.feed == "labels_unmatched" and r.title in self._state.fired_on for r in self._rules
         )
