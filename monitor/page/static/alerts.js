@@ -12,7 +12,9 @@ const CAUSES = {
   ranking: "The ranking",
   broad: "A broad fall",
 };
+const ALERT_IDENTITY = ["task", "alert", "model", "version", "class", "segment", "segment_value", "window"];
 
+export const alertKey = (alert) => JSON.stringify(ALERT_IDENTITY.map((part) => alert[part]));
 export const isFiring = (alert) => !alert.resolved && !alert.resolved_at;
 
 function evidence(alert) {
@@ -41,8 +43,7 @@ const itemised = (items) => h("p.items", {}, items.filter(Boolean).map((item) =>
 function alertItem(alert, href) {
   const { cause } = alert;
   const tone = !isFiring(alert) ? "" : alert.severity === "critical" ? "bad" : "warn";
-  const key = JSON.stringify(["task", "alert", "model", "version", "class", "segment", "segment_value", "window"].map((part) => alert[part]));
-  return h("li.alert", { class: tone, key: isFiring(alert) ? key : null },
+  return h("li.alert", { class: tone, key: isFiring(alert) ? alertKey(alert) : null },
     h("div", {},
       h("p.summary", {},
         badge(tone, isFiring(alert) ? alert.severity : "resolved"),

@@ -9,8 +9,10 @@ import {
 import { choose, chosen } from "./state.js";
 
 const MOST_DELAYS = 100;
-const rowsOf = (byName) => Object.entries(byName).map(([name, figures]) => ({ ...figures, name }));
-const worstFirst = (byName) => rowsOf(byName).sort((a, b) => (a.recall ?? 2) - (b.recall ?? 2));
+const lowestFirst = (byName, key) =>
+  Object.entries(byName)
+    .map(([name, figures]) => ({ ...figures, name }))
+    .sort((a, b) => (a[key] ?? 2) - (b[key] ?? 2)); // Undefined comes last.
 const firingMark = (alerts, isAbout) =>
   alerts.some((alert) => isFiring(alert) && isAbout(alert)) && badge("bad", "firing");
 const SCORE_COLUMNS = [
@@ -27,7 +29,7 @@ export function classesCard({ total, alerts }, className) {
   ];
   const columns = [textColumn("Class", pick), numberColumn("Support", (row) => count(row.support)), ...SCORE_COLUMNS];
   const propsOf = ({ name }) => ({ key: name, class: name === className && "selected" });
-  return card("classes", "Classes", "lowest recall first", table(columns, worstFirst(total.classes), propsOf));
+  return card("classes", "Classes", "lowest recall first", table(columns, lowestFirst(total.classes, "recall"), propsOf));
 }
 
 export function segmentCards({ segments, alerts, positive }) {
@@ -38,37 +40,36 @@ export function segmentCards({ segments, alerts, positive }) {
     ];
     const columns = [textColumn("Value", named), numberColumn("Pairs", (row) => count(row.pairs)), ...SCORE_COLUMNS];
     const aside = `${positive == null ? "macro averages, " : ""}lowest recall first`;
-    return card(`segments field-${index}`, `By ${field}`, aside, table(columns, worstFirst(values)));
+    return card(`segments field-${index}`, `By ${field}`, aside, table(columns, lowestFirst(values, "recall")));
   });
 }
 
-export function labelsCard({ labels }) {
-  const coverage = table(
-    [
-      textColumn("Predicted", (row) => row.name),
-      numberColumn("Predictions", (row) => count(row.predictions)),
-      numberColumn("Labelled", (row) => count(row.labelled), "optional"),
-      numberColumn("Share labelled", (row) => gauge(row.share, null, percent)),
-    ],
-    rowsOf(labels.coverage),
+export function coverageCard({ labels: { coverage, warnings } }) {
+  const columns = [
+    textColumn("Predicted", (row) => row.name),
+    numberColumn("Predictions", (row) => count(row.predictions)),
+    numberColumn("Labelled", (row) => count(row.labelled), "optional"),
+    numberColumn("Share labelled", (row) => gauge(row.share, null, percent)),
+  ];
+  const aside = warnings.length ? badge("warn", plural(warnings.length, "warning")) : "no warning";
+  return card("coverage", "Label coverage", aside,
+    table(columns, lowestFirst(coverage, "share")),
+    remark("Of predictions old enough that most labels should be in."),
   );
-  const delays = table(
-    [
-      textColumn("Actual", (row) => row.actual),
-      textColumn("Predicted", (row) => row.predicted),
-      numberColumn("Pairs", (row) => count(row.pairs), "optional"),
-      numberColumn("Median delay", (row) => duration(row.median)),
-      numberColumn("90% within", (row) => duration(row.p90)),
-    ],
-    labels.delays.length > MOST_DELAYS
-      ? labels.delays.toSorted((a, b) => b.pairs - a.pairs).slice(0, MOST_DELAYS)
-      : labels.delays,
-  );
-  const warnings = labels.warnings.length;
-  return card("labels", "Labels", warnings ? badge("warn", plural(warnings, "warning")) : "no warning",
-    h("div.split", {}, coverage, labels.delays.length > 0 && delays),
-    labels.delays.length > MOST_DELAYS && remark(`Delays are shown for the ${MOST_DELAYS} fullest cells.`),
-  );
+}
+
+export function delaysCard({ labels: { delays } }) {
+  if (!delays.length) return null;
+  const columns = [
+    textColumn("Actual", (row) => row.actual),
+    textColumn("Predicted", (row) => row.predicted),
+    numberColumn("Pairs", (row) => count(row.pairs), "optional"),
+    numberColumn("Median", (row) => duration(row.median)),
+    numberColumn("90% within", (row) => duration(row.p90)),
+  ];
+  const isCut = delays.length > MOST_DELAYS;
+  const rows = isCut ? delays.toSorted((a, b) => b.pairs - a.pairs).slice(0, MOST_DELAYS) : delays;
+  return card("delays", "Label delay", isCut && `the ${MOST_DELAYS} fullest cells`, table(columns, rows));
 }
 
 const VERDICTS = { own: ["good", "this is better"], other: ["warn", "other is better"] };

@@ -60,7 +60,7 @@ export function firstEventCard(task, base) {
   const step = (stream) => {
     const [topic, event] = [task.topics[stream], JSON.stringify(events[stream])];
     const url = new URL(`api/v1/tasks/${task.name}/${stream}`, base).href;
-    const what = stream === "labels" ? "its true class, under the same id" : "a prediction";
+    const what = stream === "labels" ? "a true class, under its prediction's id" : "a prediction";
     return [
       h("p", {}, topic ? ["Produce ", what, " to the topic ", h("b", {}, topic), ":"] : `Send ${what}:`),
       h("pre", {}, topic ? event : `curl ${shellQuoted(url)} -d ${shellQuoted(event)}`),

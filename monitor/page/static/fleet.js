@@ -12,12 +12,14 @@ const NAME_ORDER = new Intl.Collator("en", { numeric: true });
 
 export const isSameSeries = (a, b) => a.model === b?.model && a.version === b?.version;
 
-/** Those with alerts come first. */
+/** Those with alerts come first, and those with no pairs last. */
 export function byUrgency(rows) {
-  return rows.toSorted(
-    (a, b) => Math.sign(b.alerts) - Math.sign(a.alerts) || NAME_ORDER.compare(seriesName(a), seriesName(b)),
-  );
+  const rank = (row) => (row.alerts ? 0 : row.pairs ? 1 : 2);
+  return rows.toSorted((a, b) => rank(a) - rank(b) || NAME_ORDER.compare(seriesName(a), seriesName(b)));
 }
+
+/** The health of a model with no alert, which is good news only if there is a recall to judge. */
+export const quietHealth = ({ pairs, recall }) => [recall == null ? "" : "good", pairs ? "no alert" : "no pairs"];
 
 /** The list is one stop for the Tab key, however long it is. */
 function moveFocus(event) {

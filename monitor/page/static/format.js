@@ -3,7 +3,7 @@
 export const DASH = "–";
 const orDash = (write) => (value) => (value == null ? DASH : write(value));
 const GROUPED = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
-const UNITS_S = [["d", 86400], ["h", 3600], ["m", 60]];
+const UNITS_S = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
 
 /** With more digits near the ends, so that only 0 reads as 0 and only 1 as 1. */
 export const ratio = orDash((value) => {
@@ -18,7 +18,7 @@ export const percent = orDash((share) => {
   return share > 0.99 && share < 1 ? ">99%" : `${Math.round(share * 100)}%`;
 });
 export const duration = orDash((seconds) => {
-  const [unit, size] = UNITS_S.find(([, size]) => seconds >= 2 * size) ?? ["s", 1];
+  const [unit, size] = UNITS_S.find(([, size]) => seconds >= 2 * size) ?? ["ms", 0.001];
   return `${Number((seconds / size).toFixed(seconds < 10 * size ? 1 : 0))}${unit}`;
 });
 export const clockTime = orDash((time) => new Date(time).toISOString().slice(11, 19));

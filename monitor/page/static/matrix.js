@@ -67,12 +67,9 @@ function matrixPicture(classes, cells) {
   return h("div.heat", {}, h("svg", props, ground, classes.map(labels), cells.map(square)));
 }
 
-export const isWide = ({ classes }) => classes.length > MOST_IN_TABLE;
-
-export function matrixCard(model) {
-  const { classes, positive, total } = model;
+export function matrixCard({ classes, positive, total }) {
   const show = (...body) => card("matrix", "Confusion matrix", plural(total.pairs, "pair"), body);
-  if (!isWide(model)) {
+  if (classes.length <= MOST_IN_TABLE) {
     return show(matrixTable(classes, total.confusion, positive), remark("Shaded by share of the actual class."));
   }
   const cells = cellsOf(classes, total.confusion);

@@ -1,14 +1,15 @@
 // All that is known about one model, in a window or in a file.
 
-import { classesCard, comparisonCard, labelsCard, segmentCards } from "./breakdowns.js";
+import { classesCard, comparisonCard, coverageCard, delaysCard, segmentCards } from "./breakdowns.js";
 import { h } from "./dom.js";
 import { count, percent, plural, ratio } from "./format.js";
-import { isWide, matrixCard } from "./matrix.js";
-import { card, facts, notice, picker, remark, seriesTitle } from "./parts.js";
+import { matrixCard } from "./matrix.js";
+import { facts, notice, picker, remark, seriesTitle } from "./parts.js";
 import { choose, chosen } from "./state.js";
 import { thresholdCard } from "./threshold.js";
 import { trendCards } from "./trends.js";
 
+const MOST_CLASSES_IN_HALF = 6; // A matrix of more takes the page's whole width.
 const OTHER_SCORES = {
   f1: "F1",
   accuracy: "Accuracy",
@@ -26,17 +27,17 @@ const RANKING_SCORES = {
 
 function scoresCard({ total, positive }) {
   const named = (names) => Object.entries(names).map(([key, name]) => [name, ratio(total[key]), total[key]]);
-  const estimated = total.estimated && remark(
+  const estimated = total.estimated && [
     `Estimates come from the scores of ${plural(total.estimated.predictions, "prediction")}, with no labels. `,
     "They assume calibrated scores, and cannot see a change in what the scores mean.",
-  );
-  return card("scores", "Other scores", positive == null && "F1, NPV and prevalence are macro averages",
+  ];
+  return h("section.card.scores", { "aria-label": "Other scores" },
     facts([
       ...named(OTHER_SCORES),
       ...named(RANKING_SCORES).filter(([, , value]) => value != null),
       total.cost != null && ["Cost", count(total.cost)],
     ]),
-    estimated,
+    (positive == null || estimated) && remark(positive == null && "F1, NPV and prevalence are macro averages. ", estimated),
   );
 }
 
@@ -65,18 +66,23 @@ export function modelSection(model, period) {
     positive == null ? classPicker(classes, className) : h("span.muted", {}, "positive class ", h("b", {}, positive)),
     h("span.muted.end", {}, period),
   );
+  const [beside, ...below] = [
+    classesCard(model, className),
+    ...segmentCards(model),
+    comparisonCard(model),
+    coverageCard(model),
+    delaysCard(model),
+  ].filter(Boolean);
   return h("section.model", { "aria-label": "Model" },
     head,
     h("div.stack", {}, cautions(model)),
     h("div.cards.three", {}, trendCards(model, className)),
-    h("div.cards", { class: (isWide(model) || classes.length > 5) && "many-classes" },
+    scoresCard(model),
+    h("div.cards", { class: classes.length > MOST_CLASSES_IN_HALF && "many-classes" },
       matrixCard(model),
-      scoresCard(model),
+      beside,
       thresholdCard(model),
-      classesCard(model, className),
-      segmentCards(model),
-      comparisonCard(model),
-      labelsCard(model),
+      below,
     ),
   );
 }

@@ -48,7 +48,7 @@ function runs(points) {
 
 function shape(kind, outlines) {
   const path = h("path", { class: kind, d: outlines.map((run) => `M${run.map(corner).join("L")}`).join("") });
-  return h("svg", { viewBox: "0 0 1000 1000", preserveAspectRatio: "none" }, path);
+  return h("svg", { viewBox: "0 0 1000 1000", preserveAspectRatio: "none", "aria-hidden": true }, path);
 }
 
 /** A line through [x, y] points. One that stands between two gaps is a dot. */

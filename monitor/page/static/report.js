@@ -3,7 +3,7 @@
 import { alertList } from "./alerts.js";
 import { h, renderer } from "./dom.js";
 import { problemItem } from "./events.js";
-import { byUrgency, fleetCard, isSameSeries } from "./fleet.js";
+import { byUrgency, fleetCard, isSameSeries, quietHealth } from "./fleet.js";
 import { capital, moment, plural, words } from "./format.js";
 import { modelSection } from "./model.js";
 import { card, masthead, notice, remark } from "./parts.js";
@@ -14,7 +14,7 @@ const render = renderer(document.getElementById("page"));
 
 function reportRow(model) {
   const alerts = model.alerts.length;
-  const calm = model.total.pairs ? ["good", "no alert"] : ["", "no pairs"];
+  const calm = quietHealth(model.total);
   const series = { model: model.model, version: model.version };
   return { ...model.total, ...series, alerts, href: linkTo(series), health: alerts ? ["bad", plural(alerts, "alert")] : calm };
 }

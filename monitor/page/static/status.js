@@ -1,13 +1,14 @@
 // The status page: asks the daemon again and again, and draws what it last answered.
 
-import { alertList } from "./alerts.js";
+import { alertKey, alertList } from "./alerts.js";
 import { h, renderer } from "./dom.js";
 import { eventsSection, firstEventCard } from "./events.js";
-import { byUrgency, fleetCard, isSameSeries } from "./fleet.js";
+import { byUrgency, fleetCard, isSameSeries, quietHealth } from "./fleet.js";
 import { clockTime, duration, moment } from "./format.js";
 import { modelSection } from "./model.js";
 import { badge, masthead, notice, numberColumn, tabs } from "./parts.js";
 import { chosen, follow, linkTo, remember } from "./state.js";
+import { chosenThreshold } from "./threshold.js";
 
 const REFRESH_MS = 2000;
 const TIMEOUT_MS = 10000;
@@ -31,7 +32,7 @@ function modelRows(task, window) {
   return task.models.map((series) => {
     const scores = series.windows[window];
     const alerts = task.alerts.filter((alert) => isSameSeries(series, alert)).length;
-    const calm = task.problem ? ["warn", "stale"] : scores.pairs ? ["good", "no alert"] : ["", "no pairs"];
+    const calm = task.problem ? ["warn", "stale"] : quietHealth(scores);
     const href = linkTo({ task: task.name, model: series.model, version: series.version, window });
     return { ...series, ...scores, alerts, href, health: alerts ? ["bad", "firing"] : calm };
   });
@@ -57,8 +58,10 @@ async function gather(signal) {
   const { tasks } = await ask("tasks", signal);
   const next = { tasks, ...select(tasks), at: Date.now() };
   const { task, series, window } = next;
-  if (!task?.clock) return next;
+  if (!task?.events.predictions) return next; // Its state is not open yet.
+  const asked = chosenThreshold();
   const query = series && new URLSearchParams({ model: series.model, version: series.version, window });
+  if (asked != null) query?.set("threshold", asked);
   const [model, recent] = await Promise.allSettled([
     query && ask(`tasks/${task.name}/evaluation?${query}`, signal),
     ask(`tasks/${task.name}/rejections`, signal),
@@ -67,7 +70,7 @@ async function gather(signal) {
   const failure = model.reason ?? recent.reason;
   if (failure && !failure.status) throw failure;
   if (failure) next.missing = `Part of this page could not be had: ${failure.message}.`;
-  return { ...next, model: model.value, rejections: recent.value?.rejections };
+  return { ...next, model: model.value && { ...model.value, asked }, rejections: recent.value?.rejections };
 }
 
 async function refresh() {
@@ -133,8 +136,12 @@ function taskSections({ task, window, rows, series, model, rejections }) {
 }
 
 function content() {
-  const { tasks, task, missing } = view;
-  const alerts = tasks.flatMap(({ name, alerts }) => alerts.map((alert) => ({ ...alert, task: name })));
+  const { tasks, task, model, missing } = view;
+  // The chosen model's own list has the fresher causes.
+  const fresher = (alert) => model?.alerts.find((own) => alertKey({ ...own, task: model.task }) === alertKey(alert));
+  const alerts = tasks
+    .flatMap(({ name, alerts }) => alerts.map((alert) => ({ ...alert, task: name })))
+    .map((alert) => ({ ...alert, ...fresher(alert) }));
   alerts.sort((a, b) => (b.severity === "critical") - (a.severity === "critical"));
   const linkOf = (alert) => {
     const { task, model, version } = alert;
@@ -152,6 +159,16 @@ function content() {
   ];
 }
 
+/** A page that failed to draw would go on showing its old figures as live. */
+function contentOrFault() {
+  try {
+    return content();
+  } catch (error) {
+    reportError(error);
+    return notice("bad", "The daemon's answer cannot be drawn.", "If it was upgraded, reload this page.");
+  }
+}
+
 function draw() {
   const lost = trouble && notice("bad", "Lost the daemon:", trouble, ". ",
     view && `What is shown is from ${moment(view.at)} UTC. `,
@@ -160,7 +177,7 @@ function draw() {
   render(
     masthead(null, view && taskTabs(), pulse()),
     h("div.lost", { role: "alert" }, lost),
-    h("main.stack", { class: trouble && "outdated" }, view && content()),
+    h("main.stack", { class: trouble && "outdated" }, view && contentOrFault()),
   );
 }
 

@@ -34,19 +34,22 @@ function curvePlot(title, [xKey, yKey], points, { current }, shown) {
   return h("figure", {}, h("figcaption", {}, title), picture);
 }
 
-export function thresholdCard({ thresholds, classes, positive }) {
+export function chosenThreshold() {
+  const threshold = Number.parseFloat(chosen.threshold);
+  return Number.isFinite(threshold) ? threshold : null;
+}
+
+/** `asked` is the threshold that the daemon was asked about, as the curve may have no point there. */
+export function thresholdCard({ thresholds, classes, positive, asked }) {
   if (!thresholds) return null;
   const points = pointsOf(thresholds.curve);
-  const wanted = Number.parseFloat(chosen.threshold);
+  const wanted = chosenThreshold();
   const indexFrom = (threshold) => {
     const index = points.findIndex((point) => point.threshold >= threshold);
     return index < 0 ? points.length - 1 : index;
   };
-  const isMoved = !Number.isNaN(wanted);
-  const named = [thresholds.current, thresholds.least_cost, thresholds.target_recall, thresholds.chosen];
-  const shown = isMoved
-    ? (named.find((point) => point?.threshold === wanted) ?? points[indexFrom(wanted)])
-    : thresholds.current;
+  const isAnswered = thresholds.chosen && [asked, thresholds.chosen.threshold].includes(wanted);
+  const shown = wanted == null ? thresholds.current : isAnswered ? thresholds.chosen : points[indexFrom(wanted)];
 
   const preset = (text, point) =>
     point && h("button", { type: "button", onclick: () => choose({ threshold: point.threshold }) }, text);
@@ -54,7 +57,7 @@ export function thresholdCard({ thresholds, classes, positive }) {
     h("button", { type: "button", onclick: () => choose({ threshold: null }) }, "As the model acts"),
     preset("Least cost", thresholds.least_cost),
     preset("Target recall", thresholds.target_recall),
-    preset("Chosen", thresholds.chosen),
+    asked == null && preset("Chosen", thresholds.chosen),
   ];
   const slider = h("label.slider", {},
     h("span", {}, "Flag scores from ", h("b", {}, brief(shown.threshold))),

@@ -9,15 +9,16 @@ import { note, passing } from "./state.js";
 const TRENDS = ["recall", "precision", "specificity"];
 const inPlot = (x) => Math.min(1, Math.max(0, x));
 
-/** A window's buckets lie along the clock. One that is left out is a gap. */
+/** A window's buckets lie along the clock. */
 function windowTimeline({ chunks, window }) {
   const [start, end] = [window.start, window.end].map(Date.parse);
   const at = (time) => (Date.parse(time) - start) / (end - start);
-  const slots = chunks.flatMap((chunk, index) => {
-    const x = inPlot((at(chunk.start) + at(chunk.end)) / 2);
-    const slot = { chunk, x, id: chunk.start, name: axisTime(chunk.start, end - start) };
-    return index && at(chunk.start) > at(chunks[index - 1].end) ? [null, slot] : [slot];
-  });
+  const slots = chunks.map((chunk) => ({
+    chunk,
+    x: (at(chunk.start) + at(chunk.end)) / 2,
+    id: chunk.start,
+    name: axisTime(chunk.start, end - start),
+  }));
   return {
     slots,
     ticks: [0, 0.5, 1].map((x) => [x, axisTime(start + x * (end - start), end - start)]),
@@ -80,20 +81,20 @@ function trendCard(model, timeline, metric, className) {
   const alerts = model.alerts.filter(isMine);
   const baseline = model.baselines.find(isMine)?.value;
   const floor = alerts.find((alert) => alert.floor != null)?.floor;
-  const points = timeline.slots.map((slot) => slot && { ...slot, ...figuresOf(slot.chunk) });
-  const slots = points.filter(Boolean);
+  const slots = timeline.slots.map((slot) => ({ ...slot, ...figuresOf(slot.chunk) }));
   const axis = ratioAxis([baseline, floor, ...slots.flatMap((p) => [p.value, p.estimate, ...(p.bounds ?? [])])]);
-  const trace = (key) => points.map((p) => (p?.[key] == null ? null : [p.x, axis.place(p[key])]));
+  const trace = (key) => slots.map((p) => (p[key] == null ? null : [p.x, axis.place(p[key])]));
   const spans = alerts.map(timeline.placeAlert).filter(([from]) => from <= 1);
   const cursor = slots.find((slot) => slot.id === passing.cursor);
   const whole = figuresOf(model.total);
+  const isAverage = model.positive == null && className == null;
 
   const picture = plot(
     { "aria-label": `${metric} over time; the arrow keys read out each point`, ...cursorControls(slots) },
     timeline.ticks,
     axis.ticks,
     spans.map(([from, to]) => [stretch("firing", inPlot(from), inPlot(to)), from >= 0 && upright("fired", from)]),
-    band(points.map((p) => (p?.bounds ? [p.x, ...p.bounds.map(axis.place)] : null))),
+    band(slots.map((p) => (p.bounds ? [p.x, ...p.bounds.map(axis.place)] : null))),
     baseline != null && level("baseline", axis.place(baseline)),
     floor != null && level("floor", axis.place(floor)),
     line("estimate", trace("estimate")),
@@ -110,14 +111,13 @@ function trendCard(model, timeline, metric, className) {
   ]);
   const headline = h("p.headline", { class: model.window && alerts.length > 0 && "bad" },
     h("b", {}, ratio(whole.value)),
-    h("span.muted", {}, whole.bounds && interval(whole.bounds)),
+    h("span.muted", {}, isAverage ? "macro average" : whole.bounds && interval(whole.bounds)),
   );
-  const estimate = whole.estimate != null && h("span", { title: ESTIMATE }, "estimated ", h("b", {}, ratio(whole.estimate)));
+  const estimate = whole.estimate != null && h("span", {}, "estimated ", h("b", {}, ratio(whole.estimate)));
   const footer = h("p.readout", { "aria-live": cursor ? "polite" : "off" }, cursor ? readout(cursor) : key);
-  return card(`trend ${metric}`, capital(metric), estimate, headline, picture, footer);
+  const title = className == null ? capital(metric) : `${capital(metric)} of ${className}`;
+  return card(`trend ${metric}`, title, estimate, headline, picture, footer);
 }
-
-const ESTIMATE = "From the scores alone, before any label. It assumes that they are calibrated.";
 
 function readout({ name, value, bounds, estimate, chunk }) {
   const details = [bounds && interval(bounds), estimate != null && `estimated ${ratio(estimate)}`, plural(chunk.pairs, "pair")];
