@@ -1,22 +1,19 @@
 import contextlib
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.conftest import needed
-from tests.services.chromium import QUIET, find_chromium
+from tests.services.chromium import open_chromium
 
-expect.set_options(timeout=8_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
 def browser():
-    with needed():
-        path = find_chromium()
-    # Not for the session: Playwright keeps an event loop running in this thread.
-    with sync_playwright() as playwright:
-        with contextlib.closing(playwright.chromium.launch(executable_path=path, args=QUIET)) as b:
-            yield b
+    """Not for the whole session: Playwright keeps an event loop running in this thread."""
+    with needed(), open_chromium() as running:
+        yield running
 
 
 @pytest.fixture

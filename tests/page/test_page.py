@@ -170,6 +170,18 @@ def test_it_says_when_the_figures_are_not_current(daemon, visit):
     expect(page.get_by_role("alert")).to_be_empty()
 
 
+def test_a_drop_is_shown_with_its_cause_and_leads_to_its_model(daemon, visit):
+    tasks = get(daemon, "tasks")
+    (alert,) = [alert for task in tasks["tasks"] for alert in task["alerts"]]
+    alert |= {"alert": "recall_drop", "cause": {"kind": "segment", "summary": "It is the north."}}
+    page = visit(f"{daemon.url}#task=fleet")
+    page.route("**/tasks", lambda route: route.fulfill(json=tasks))
+    refresh(page)
+    expect(section(page, "Alerts")).to_contain_text("Likely cause: one segment. It is the north.")
+    section(page, "Alerts").get_by_role("link").click()
+    expect(section(page, "Model").get_by_role("heading", level=2)).to_have_text("main 1")
+
+
 def test_a_link_to_a_model_that_is_gone_says_so(daemon, visit):
     page = visit(f"{daemon.url}#task=kinds&model=gone")
     expect(page.get_by_role("main")).to_contain_text("kinds has no model gone")

@@ -2,6 +2,7 @@ import gzip
 import json
 import math
 import socket
+import urllib.request
 
 import pytest
 
@@ -85,6 +86,35 @@ def test_unknown_tasks_and_paths_are_not_found(daemon):
     )
     assert daemon.request("/healthz")[0] == 404
     assert daemon.request("/-/healthy")[0] == 200
+
+
+def test_the_root_is_text_but_to_a_browser(daemon):
+    assert "No alert is firing." in daemon.request("/", Accept="*/*")[1]
+    request = urllib.request.Request(f"http://{daemon.address}/", headers={"Accept": "text/html"})
+    with urllib.request.urlopen(request) as response:
+        policy = response.headers["Content-Security-Policy"]
+        assert response.read().startswith(b"<!doctype html>")
+    assert policy.startswith("default-src 'none'")
+    assert "unsafe" not in policy
+
+
+def test_only_the_page_s_own_files_are_served_and_not_twice(daemon):
+    for name in ("absent.js", "report.html", "..%2Ffiles.py"):
+        assert daemon.request(f"/static/{name}")[0] == 404
+    with urllib.request.urlopen(f"http://{daemon.address}/static/status.js") as response:
+        held = {"If-None-Match": response.headers["ETag"]}
+    assert daemon.request("/static/status.js", **held) == (304, "")
+    assert daemon.request("/static/style.css", **held)[0] == 200
+
+
+def test_a_flood_of_rejections_is_counted_and_a_few_are_kept(daemon):
+    for _ in range(2):
+        daemon.post("wide", "labels", [{"id": ["jane"], "label": "a"}] * 1000)
+    text = daemon.request("/api/v1/tasks/wide/rejections")[1]
+    (kind,) = json.loads(text)["rejections"]
+    assert (kind["stream"], kind["cause"], kind["events"]) == ("labels", "bad_id", 2000)
+    assert [example["index"] for example in kind["examples"]] == [4, 3, 2, 1, 0]
+    assert "jane" not in text
 
 
 def test_a_web_page_cannot_post_events(daemon):

@@ -1,16 +1,16 @@
 // Alerts, with their evidence and their causes.
 
 import { h } from "./dom.js";
-import { brief, count, interval, moment, percent, plural, ratio, words } from "./format.js";
+import { count, interval, moment, plural } from "./format.js";
 import { badge } from "./parts.js";
 
 const SHOWN_AT_ONCE = 3;
 const CAUSES = {
-  segment: "One segment",
-  mix: "A change of mix",
-  threshold: "The threshold",
-  ranking: "The ranking",
-  broad: "A broad fall",
+  segment: "one segment",
+  mix: "a change of mix",
+  threshold: "the threshold",
+  ranking: "the ranking",
+  broad: "a broad fall",
 };
 const ALERT_IDENTITY = ["task", "alert", "model", "version", "class", "segment", "segment_value", "window"];
 
@@ -19,6 +19,7 @@ export const isFiring = (alert) => !alert.resolved && !alert.resolved_at;
 
 function evidence(alert) {
   return [
+    [alert.task, alert.alert].filter(Boolean).join(": "),
     alert.began_at && `began about ${moment(alert.began_at)}`,
     alert.fired_at && `fired ${moment(alert.fired_at)}`,
     alert.pairs != null && `after ${plural(alert.pairs, "pair")}`,
@@ -27,18 +28,6 @@ function evidence(alert) {
     alert.interval && `95% interval ${interval(alert.interval)}`,
   ];
 }
-
-function causeFigures({ segment, ranking }) {
-  return [
-    segment && `${segment.field} ${segment.value}: ${ratio(segment.before)} → ${ratio(segment.after)}`,
-    segment && `its share ${percent(segment.share_before)} → ${percent(segment.share_after)}`,
-    ranking && `ROC AUC ${ratio(ranking.roc_auc_before)} → ${ratio(ranking.roc_auc_after)}`,
-    ranking?.threshold != null &&
-      `threshold ${brief(ranking.threshold)} gives recall ${ratio(ranking.recall)}, precision ${ratio(ranking.precision)}`,
-  ];
-}
-
-const itemised = (items) => h("p.items", {}, items.filter(Boolean).map((item) => h("span", {}, item)));
 
 function alertItem(alert, href) {
   const { cause } = alert;
@@ -49,12 +38,9 @@ function alertItem(alert, href) {
         badge(tone, isFiring(alert) ? alert.severity : "resolved"),
         href ? h("a", { href }, alert.summary) : alert.summary,
       ),
-      itemised([[alert.task, words(alert.alert)].filter(Boolean).join(": "), ...evidence(alert)]),
+      h("p.items", {}, evidence(alert).filter(Boolean).map((item) => h("span", {}, item))),
     ),
-    cause && h("div.cause", {},
-      h("p", {}, h("strong", {}, CAUSES[cause.kind] ?? cause.kind, ". "), cause.summary),
-      itemised(causeFigures(cause)),
-    ),
+    cause && h("p.cause", {}, h("strong", {}, "Likely cause: ", CAUSES[cause.kind] ?? cause.kind, ". "), cause.summary),
   );
 }
 

@@ -28,8 +28,8 @@ const RANKING_SCORES = {
 function scoresCard({ total, positive }) {
   const named = (names) => Object.entries(names).map(([key, name]) => [name, ratio(total[key]), total[key]]);
   const estimated = total.estimated && [
-    `Estimates come from the scores of ${plural(total.estimated.predictions, "prediction")}, with no labels. `,
-    "They assume calibrated scores, and cannot see a change in what the scores mean.",
+    `Estimates come from the scores of ${plural(total.estimated.predictions, "prediction")}, labelled or not. `,
+    "They cannot see a change in what the scores mean.",
   ];
   return h("section.card.scores", { "aria-label": "Other scores" },
     facts([
@@ -66,13 +66,9 @@ export function modelSection(model, period) {
     positive == null ? classPicker(classes, className) : h("span.muted", {}, "positive class ", h("b", {}, positive)),
     h("span.muted.end", {}, period),
   );
-  const [beside, ...below] = [
-    classesCard(model, className),
-    ...segmentCards(model),
-    comparisonCard(model),
-    coverageCard(model),
-    delaysCard(model),
-  ].filter(Boolean);
+  const breakdowns = [classesCard(model, className), ...segmentCards(model), comparisonCard(model)].filter(Boolean);
+  const labelling = [coverageCard(model), delaysCard(model)];
+  const beside = breakdowns.shift() ?? labelling.shift();
   return h("section.model", { "aria-label": "Model" },
     head,
     h("div.stack", {}, cautions(model)),
@@ -82,7 +78,8 @@ export function modelSection(model, period) {
       matrixCard(model),
       beside,
       thresholdCard(model),
-      below,
+      breakdowns,
     ),
+    h("div.cards", {}, labelling),
   );
 }

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { brief, count, ratio } from "./format.js";
 import { matrixTable } from "./matrix.js";
-import { card, facts } from "./parts.js";
+import { card, facts, remark } from "./parts.js";
 import { dot, legend, line, plot, pointerAt } from "./plots.js";
 import { choose, chosen } from "./state.js";
 
@@ -40,7 +40,7 @@ export function chosenThreshold() {
 }
 
 /** `asked` is the threshold that the daemon was asked about, as the curve may have no point there. */
-export function thresholdCard({ thresholds, classes, positive, asked }) {
+export function thresholdCard({ thresholds, classes, positive, total, asked }) {
   if (!thresholds) return null;
   const points = pointsOf(thresholds.curve);
   const wanted = chosenThreshold();
@@ -86,6 +86,9 @@ export function thresholdCard({ thresholds, classes, positive, asked }) {
     curvePlot("Recall by false positive rate", ["fpr", "recall"], points, thresholds, shown),
     legend([["current", `as the model acts, about ${brief(thresholds.current.threshold)}`], ["point", "this threshold"]]),
   );
-  const outcome = h("div.outcome", {}, slider, matrixTable(classes, confusion, positive), figures);
+  const scored = shown.tp + shown.fn + shown.fp + shown.tn;
+  const outcome = h("div.outcome", {}, slider, matrixTable(classes, confusion, positive), figures,
+    scored < total.pairs && remark(`Only the ${count(scored)} pairs that have a score are counted here.`),
+  );
   return card("threshold", "With another threshold", presets, h("div.split", {}, outcome, curves));
 }

@@ -114,7 +114,7 @@ function trendCard(model, timeline, metric, className) {
     h("span.muted", {}, isAverage ? "macro average" : whole.bounds && interval(whole.bounds)),
   );
   const estimate = whole.estimate != null && h("span", {}, "estimated ", h("b", {}, ratio(whole.estimate)));
-  const footer = h("p.readout", { "aria-live": cursor ? "polite" : "off" }, cursor ? readout(cursor) : key);
+  const footer = h("p.readout", {}, h("span", { "aria-live": "polite" }, cursor && readout(cursor)), key);
   const title = className == null ? capital(metric) : `${capital(metric)} of ${className}`;
   return card(`trend ${metric}`, title, estimate, headline, picture, footer);
 }
