@@ -12,7 +12,16 @@ const CAUSES = {
   ranking: "the ranking",
   broad: "a broad fall",
 };
-const ALERT_IDENTITY = ["task", "alert", "model", "version", "class", "segment", "segment_value", "window"];
+const ALERT_IDENTITY = [
+  "task",
+  "alert",
+  "model",
+  "version",
+  "class",
+  "segment",
+  "segment_value",
+  "window",
+];
 
 export const alertKey = (alert) => JSON.stringify(ALERT_IDENTITY.map((part) => alert[part]));
 export const isFiring = (alert) => !alert.resolved && !alert.resolved_at;
@@ -32,24 +41,50 @@ function evidence(alert) {
 function alertItem(alert, href) {
   const { cause } = alert;
   const tone = !isFiring(alert) ? "" : alert.severity === "critical" ? "bad" : "warn";
-  return h("li.alert", { class: tone, key: isFiring(alert) ? alertKey(alert) : null },
-    h("div", {},
-      h("p.summary", {},
+  return h(
+    "li.alert",
+    { class: tone, key: isFiring(alert) ? alertKey(alert) : null },
+    h(
+      "div",
+      {},
+      h(
+        "p.summary",
+        {},
         badge(tone, isFiring(alert) ? alert.severity : "resolved"),
         href ? h("a", { href }, alert.summary) : alert.summary,
       ),
-      h("p.items", {}, evidence(alert).filter(Boolean).map((item) => h("span", {}, item))),
+      h(
+        "p.items",
+        {},
+        evidence(alert)
+          .filter(Boolean)
+          .map((item) => h("span", {}, item)),
+      ),
     ),
-    cause && h("p.cause", {}, h("strong", {}, "Likely cause: ", CAUSES[cause.kind] ?? cause.kind, ". "), cause.summary),
+    cause &&
+      h(
+        "p.cause",
+        {},
+        h("strong", {}, "Likely cause: ", CAUSES[cause.kind] ?? cause.kind, ". "),
+        cause.summary,
+      ),
   );
 }
 
 export function alertList(alerts, linkOf = () => null) {
   if (!alerts.length) return null;
-  const list = (some) => h("ul.stack", {}, some.map((alert) => alertItem(alert, linkOf(alert))));
+  const list = (some) =>
+    h(
+      "ul.stack",
+      {},
+      some.map((alert) => alertItem(alert, linkOf(alert))),
+    );
   const rest = alerts.slice(SHOWN_AT_ONCE);
-  return h("section.alerts.stack", { "aria-label": "Alerts" },
+  return h(
+    "section.alerts.stack",
+    { "aria-label": "Alerts" },
     list(alerts.slice(0, SHOWN_AT_ONCE)),
-    rest.length > 0 && h("details", {}, h("summary", {}, plural(rest.length, "more alert")), list(rest)),
+    rest.length > 0 &&
+      h("details", {}, h("summary", {}, plural(rest.length, "more alert")), list(rest)),
   );
 }

@@ -4,7 +4,16 @@ import { isFiring } from "./alerts.js";
 import { h } from "./dom.js";
 import { count, duration, percent, plural, ratio, seriesName } from "./format.js";
 import {
-  badge, card, gauge, gaugeColumn, numberColumn, picker, ratioColumn, remark, table, textColumn,
+  badge,
+  card,
+  gauge,
+  gaugeColumn,
+  numberColumn,
+  picker,
+  ratioColumn,
+  remark,
+  table,
+  textColumn,
 } from "./parts.js";
 import { choose, chosen } from "./state.js";
 
@@ -27,9 +36,18 @@ export function classesCard({ total, alerts }, className) {
     h("button.link", { type: "button", onclick: () => choose({ class: name }) }, name),
     firingMark(alerts, (alert) => alert.class === name),
   ];
-  const columns = [textColumn("Class", pick), numberColumn("Support", (row) => count(row.support)), ...SCORE_COLUMNS];
+  const columns = [
+    textColumn("Class", pick),
+    numberColumn("Support", (row) => count(row.support)),
+    ...SCORE_COLUMNS,
+  ];
   const propsOf = ({ name }) => ({ key: name, class: name === className && "selected" });
-  return card("classes", "Classes", "lowest recall first", table(columns, lowestFirst(total.classes, "recall"), propsOf));
+  return card(
+    "classes",
+    "Classes",
+    "lowest recall first",
+    table(columns, lowestFirst(total.classes, "recall"), propsOf),
+  );
 }
 
 export function segmentCards({ segments, alerts, positive }) {
@@ -38,9 +56,18 @@ export function segmentCards({ segments, alerts, positive }) {
       name,
       firingMark(alerts, (alert) => alert.segment === field && alert.segment_value === name),
     ];
-    const columns = [textColumn("Value", named), numberColumn("Pairs", (row) => count(row.pairs)), ...SCORE_COLUMNS];
+    const columns = [
+      textColumn("Value", named),
+      numberColumn("Pairs", (row) => count(row.pairs)),
+      ...SCORE_COLUMNS,
+    ];
     const aside = `${positive == null ? "macro averages, " : ""}lowest recall first`;
-    return card(`segments field-${index}`, `By ${field}`, aside, table(columns, lowestFirst(values, "recall")));
+    return card(
+      `segments field-${index}`,
+      `By ${field}`,
+      aside,
+      table(columns, lowestFirst(values, "recall")),
+    );
   });
 }
 
@@ -52,7 +79,10 @@ export function coverageCard({ labels: { coverage, warnings } }) {
     numberColumn("Share labelled", (row) => gauge(row.share, null, percent)),
   ];
   const aside = warnings.length ? badge("warn", plural(warnings.length, "warning")) : "no warning";
-  return card("coverage", "Label coverage", aside,
+  return card(
+    "coverage",
+    "Label coverage",
+    aside,
     table(columns, lowestFirst(coverage, "share")),
     remark("Of predictions old enough that most labels should be in."),
   );
@@ -69,7 +99,12 @@ export function delaysCard({ labels: { delays } }) {
   ];
   const isCut = delays.length > MOST_DELAYS;
   const rows = isCut ? delays.toSorted((a, b) => b.pairs - a.pairs).slice(0, MOST_DELAYS) : delays;
-  return card("delays", "Label delay", isCut && `the ${MOST_DELAYS} fullest cells`, table(columns, rows));
+  return card(
+    "delays",
+    "Label delay",
+    isCut && `the ${MOST_DELAYS} fullest cells`,
+    table(columns, rows),
+  );
 }
 
 const VERDICTS = { own: ["good", "this is better"], other: ["warn", "other is better"] };
@@ -80,21 +115,34 @@ export function comparisonCard({ comparisons, positive }) {
   const rivals = comparisons.map(seriesName);
   const index = Math.max(0, rivals.indexOf(chosen.rival));
   const { tests, pairs } = comparisons[index];
-  const named = (test) => [test.metric, positive == null && test.class != null && ` of ${test.class}`];
+  const named = (test) => [
+    test.metric,
+    positive == null && test.class != null && ` of ${test.class}`,
+  ];
   const columns = [
     textColumn("Metric", named),
     ratioColumn("This", "own"),
     ratioColumn("Other", "other"),
-    numberColumn("Right alone", (test) => `${count(test.only_own)} : ${count(test.only_other)}`, "optional"),
+    numberColumn(
+      "Right alone",
+      (test) => `${count(test.only_own)} : ${count(test.only_other)}`,
+      "optional",
+    ),
     numberColumn("p", (test) => pValue(test.p_value), "optional"),
     numberColumn("Verdict", (test) => badge(...(VERDICTS[test.better] ?? ["", "no clear lead"]))),
   ];
   const aside = [
     `on the same ${plural(pairs, "id")}`,
-    rivals.length > 1 && picker("Compare with", rivals, index, (index) => choose({ rival: rivals[index] })),
+    rivals.length > 1 &&
+      picker("Compare with", rivals, index, (index) => choose({ rival: rivals[index] })),
   ];
-  return card("comparison", `Against ${rivals[index]}`, aside,
+  return card(
+    "comparison",
+    `Against ${rivals[index]}`,
+    aside,
     table(columns, tests),
-    remark("Right alone: the ids that only this model got right, and those that only the other did."),
+    remark(
+      "Right alone: the ids that only this model got right, and those that only the other did.",
+    ),
   );
 }

@@ -5,47 +5,97 @@ import { capital, count, moment, plural, words } from "./format.js";
 import { card, facts, remark } from "./parts.js";
 
 const STREAMS = ["predictions", "labels"];
-const OUTCOMES = ["accepted", "duplicate", "revised", "deleted", "filtered", "invalid", "joined", "waiting", "expired"];
+const OUTCOMES = [
+  "accepted",
+  "duplicate",
+  "revised",
+  "deleted",
+  "filtered",
+  "invalid",
+  "joined",
+  "waiting",
+  "expired",
+];
 
 function streamCard(task, stream) {
   const source = task.topics[stream] ? `from the topic ${task.topics[stream]}` : "over HTTP";
-  const outcomes = OUTCOMES.map((outcome) => [capital(outcome), count(task.events[stream][outcome])]);
+  const outcomes = OUTCOMES.map((outcome) => [
+    capital(outcome),
+    count(task.events[stream][outcome]),
+  ]);
   return card(`stream ${stream}-in`, `${capital(stream)} received`, source, facts(outcomes));
 }
 
 function placeOf({ topic, partition, offset, index }) {
-  return topic == null ? `index ${index} of a request` : `${topic}, partition ${partition}, offset ${offset}`;
+  return topic == null
+    ? `index ${index} of a request`
+    : `${topic}, partition ${partition}, offset ${offset}`;
 }
 
 /** A kind of bad input, with where it was found. Each example has a `place` and a `detail`. */
 export function problemItem(key, title, aside, examples) {
   const example = ({ place, detail }) => h("li", {}, h("span.muted", {}, place), " ", detail);
-  return h("li.problem", { key },
+  return h(
+    "li.problem",
+    { key },
     h("p", {}, h("strong", {}, title), h("span.muted", {}, aside)),
     h("ul", {}, examples.slice(0, 1).map(example)),
-    examples.length > 1 && h("details", {}, h("summary", {}, "More examples"), h("ul", {}, examples.slice(1).map(example))),
+    examples.length > 1 &&
+      h(
+        "details",
+        {},
+        h("summary", {}, "More examples"),
+        h("ul", {}, examples.slice(1).map(example)),
+      ),
   );
 }
 
 function rejectionsCard(task, recent) {
-  const item = (stream) => ([cause, total]) => {
-    const seen = recent.find((kind) => kind.stream === stream && kind.cause === cause);
-    const when = seen ? `last at ${moment(seen.last_at)}` : "none since the last start";
-    const examples = (seen?.examples ?? []).map((example) => ({ ...example, place: placeOf(example) }));
-    return problemItem(stream + cause, `${capital(stream)}: ${words(cause)}`, `${count(total)} in all, ${when}`, examples);
-  };
+  const item =
+    (stream) =>
+    ([cause, total]) => {
+      const seen = recent.find((kind) => kind.stream === stream && kind.cause === cause);
+      const when = seen ? `last at ${moment(seen.last_at)}` : "none since the last start";
+      const examples = (seen?.examples ?? []).map((example) => ({
+        ...example,
+        place: placeOf(example),
+      }));
+      return problemItem(
+        stream + cause,
+        `${capital(stream)}: ${words(cause)}`,
+        `${count(total)} in all, ${when}`,
+        examples,
+      );
+    };
   const items = STREAMS.flatMap((stream) =>
-    Object.entries(task.rejected[stream] ?? {}).filter(([, total]) => total).map(item(stream)),
+    Object.entries(task.rejected[stream] ?? {})
+      .filter(([, total]) => total)
+      .map(item(stream)),
   );
-  return card("rejections", "Rejected events", items.length > 0 && plural(items.length, "cause"),
+  return card(
+    "rejections",
+    "Rejected events",
+    items.length > 0 && plural(items.length, "cause"),
     items.length ? h("ul", {}, items) : remark("No event has been rejected."),
   );
 }
 
 export function eventsSection(task, recent) {
-  return h("section", { "aria-label": "Events" },
-    h("header.heading", {}, h("h2", {}, "Events"), h("span.muted", {}, `of all models of ${task.name}`)),
-    h("div.cards", {}, STREAMS.map((stream) => streamCard(task, stream)), rejectionsCard(task, recent)),
+  return h(
+    "section",
+    { "aria-label": "Events" },
+    h(
+      "header.heading",
+      {},
+      h("h2", {}, "Events"),
+      h("span.muted", {}, `of all models of ${task.name}`),
+    ),
+    h(
+      "div.cards",
+      {},
+      STREAMS.map((stream) => streamCard(task, stream)),
+      rejectionsCard(task, recent),
+    ),
   );
 }
 
@@ -56,22 +106,35 @@ export function firstEventCard(task, base) {
   const silent = STREAMS.filter((stream) => !task.events[stream]?.accepted);
   if (!silent.length) return null;
   const name = task.positive ?? task.classes[0];
-  const events = { predictions: { id: "a1", model: "first", prediction: name }, labels: { id: "a1", label: name } };
+  const events = {
+    predictions: { id: "a1", model: "first", prediction: name },
+    labels: { id: "a1", label: name },
+  };
   const step = (stream) => {
     const [topic, event] = [task.topics[stream], JSON.stringify(events[stream])];
     const url = new URL(`api/v1/tasks/${task.name}/${stream}`, base).href;
     const what = stream === "labels" ? "a true class, under its prediction's id" : "a prediction";
     return [
-      h("p", {}, topic ? ["Produce ", what, " to the topic ", h("b", {}, topic), ":"] : `Send ${what}:`),
+      h(
+        "p",
+        {},
+        topic ? ["Produce ", what, " to the topic ", h("b", {}, topic), ":"] : `Send ${what}:`,
+      ),
       h("pre", {}, topic ? event : `curl ${shellQuoted(url)} -d ${shellQuoted(event)}`),
     ];
   };
-  return card("first-event", `Waiting for the first ${silent[0].slice(0, -1)}`, null,
+  return card(
+    "first-event",
+    `Waiting for the first ${silent[0].slice(0, -1)}`,
+    null,
     silent.map(step),
     remark(
       "These are the default field names; use your own if the config maps others. ",
-      silent.some((stream) => !task.topics[stream]) &&
-        ["If the config has a web.token, add ", h("code", {}, '-H "Authorization: Bearer $TOKEN"'), "."],
+      silent.some((stream) => !task.topics[stream]) && [
+        "If the config has a web.token, add ",
+        h("code", {}, '-H "Authorization: Bearer $TOKEN"'),
+        ".",
+      ],
     ),
   );
 }

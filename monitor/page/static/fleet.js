@@ -3,7 +3,15 @@
 import { h } from "./dom.js";
 import { count, seriesName } from "./format.js";
 import {
-  badge, card, gaugeColumn, numberColumn, ratioColumn, remark, seriesTitle, table, textColumn,
+  badge,
+  card,
+  gaugeColumn,
+  numberColumn,
+  ratioColumn,
+  remark,
+  seriesTitle,
+  table,
+  textColumn,
 } from "./parts.js";
 import { note, passing } from "./state.js";
 
@@ -15,16 +23,23 @@ export const isSameSeries = (a, b) => a.model === b?.model && a.version === b?.v
 /** Those with alerts come first, and those with no pairs last. */
 export function byUrgency(rows) {
   const rank = (row) => (row.alerts ? 0 : row.pairs ? 1 : 2);
-  return rows.toSorted((a, b) => rank(a) - rank(b) || NAME_ORDER.compare(seriesName(a), seriesName(b)));
+  return rows.toSorted(
+    (a, b) => rank(a) - rank(b) || NAME_ORDER.compare(seriesName(a), seriesName(b)),
+  );
 }
 
 /** The health of a model with no alert, which is good news only if there is a recall to judge. */
-export const quietHealth = ({ pairs, recall }) => [recall == null ? "" : "good", pairs ? "no alert" : "no pairs"];
+export const quietHealth = ({ pairs, recall }) => [
+  recall == null ? "" : "good",
+  pairs ? "no alert" : "no pairs",
+];
 
 /** The list is one stop for the Tab key, however long it is. */
 function moveFocus(event) {
   const row = event.currentTarget;
-  const next = { ArrowUp: row.previousElementSibling, ArrowDown: row.nextElementSibling }[event.key];
+  const next = { ArrowUp: row.previousElementSibling, ArrowDown: row.nextElementSibling }[
+    event.key
+  ];
   if (!next) return;
   event.preventDefault();
   next.querySelector("a").focus();
@@ -37,7 +52,13 @@ export function fleetCard(rows, selected, aside, lastColumn) {
   const shown = byUrgency(rows).filter((row) => seriesName(row).toLowerCase().includes(filter));
   const tabStop = shown.find((row) => isSameSeries(row, selected)) ?? shown[0];
   const link = (row) =>
-    h("a", { href: row.href, tabindex: row === tabStop ? 0 : -1, "aria-current": isSameSeries(row, selected) },
+    h(
+      "a",
+      {
+        href: row.href,
+        tabindex: row === tabStop ? 0 : -1,
+        "aria-current": isSameSeries(row, selected),
+      },
       seriesTitle(row),
     );
   const columns = [
@@ -56,14 +77,19 @@ export function fleetCard(rows, selected, aside, lastColumn) {
     class: isSameSeries(row, selected) && "selected",
     onkeydown: moveFocus,
   });
-  const search = canFilter && h("input", {
-    type: "search",
-    placeholder: `Filter ${rows.length} models`,
-    "aria-label": "Filter the models",
-    value: passing.filter,
-    oninput: (event) => note("filter", event.target.value),
-  });
-  return card("fleet", "Models", [search, aside],
+  const search =
+    canFilter &&
+    h("input", {
+      type: "search",
+      placeholder: `Filter ${rows.length} models`,
+      "aria-label": "Filter the models",
+      value: passing.filter,
+      oninput: (event) => note("filter", event.target.value),
+    });
+  return card(
+    "fleet",
+    "Models",
+    [search, aside],
     table(columns, shown, propsOf),
     !shown.length && remark("No model has that in its name."),
   );

@@ -6,7 +6,9 @@ import { card, numberColumn, remark, table, textColumn } from "./parts.js";
 
 const MOST_IN_TABLE = 10;
 const MOST_ERRORS = 100;
-const CELL = 13, MARGIN = 96, LABEL_LENGTH = 14;
+const CELL = 13,
+  MARGIN = 96,
+  LABEL_LENGTH = 14;
 
 /** The cells that are not empty. Each is shaded by its share of its actual class. */
 function cellsOf(classes, confusion) {
@@ -14,7 +16,10 @@ function cellsOf(classes, confusion) {
     const counts = classes.map((predicted) => entry(entry(confusion, actual), predicted) ?? 0);
     const support = counts.reduce((a, b) => a + b);
     const cell = (pairs, column) => ({
-      actual, row, column, pairs,
+      actual,
+      row,
+      column,
+      pairs,
       predicted: classes[column],
       look: { class: row === column ? "right" : "wrong", "--heat": Math.sqrt(pairs / support) },
     });
@@ -35,12 +40,24 @@ export function matrixTable(classes, confusion, positive) {
     return h("td", cell?.look ?? { class: "empty" }, h("span", {}, count(cell?.pairs ?? 0)), name);
   };
   const heading = (scope) => (name) => h("th", { scope, title: name }, name);
-  const row = (actual) => h("tr", {}, heading("row")(actual), classes.map((name) => cellAt(actual, name)));
-  const head = h("thead", {},
+  const row = (actual) =>
+    h(
+      "tr",
+      {},
+      heading("row")(actual),
+      classes.map((name) => cellAt(actual, name)),
+    );
+  const head = h(
+    "thead",
+    {},
     h("tr", {}, h("td"), h("th.axis", { colspan: classes.length, scope: "colgroup" }, "predicted")),
     h("tr", {}, h("th.axis", { scope: "col" }, "actual"), classes.map(heading("col"))),
   );
-  return h("div.heat", { "--classes": classes.length }, h("table", {}, head, h("tbody", {}, classes.map(row))));
+  return h(
+    "div.heat",
+    { "--classes": classes.length },
+    h("table", {}, head, h("tbody", {}, classes.map(row))),
+  );
 }
 
 function matrixPicture(classes, cells) {
@@ -54,7 +71,9 @@ function matrixPicture(classes, cells) {
     ];
   };
   const square = ({ actual, predicted, pairs, row, column, look }) =>
-    h("rect", { ...look, x: column * CELL, y: row * CELL, width: CELL - 1, height: CELL - 1, rx: 2 },
+    h(
+      "rect",
+      { ...look, x: column * CELL, y: row * CELL, width: CELL - 1, height: CELL - 1, rx: 2 },
       h("title", {}, `${plural(pairs, "pair")}: actual ${actual}, predicted ${predicted}`),
     );
   const props = {
@@ -70,7 +89,10 @@ function matrixPicture(classes, cells) {
 export function matrixCard({ classes, positive, total }) {
   const show = (...body) => card("matrix", "Confusion matrix", plural(total.pairs, "pair"), body);
   if (classes.length <= MOST_IN_TABLE) {
-    return show(matrixTable(classes, total.confusion, positive), remark("Shaded by share of the actual class."));
+    return show(
+      matrixTable(classes, total.confusion, positive),
+      remark("Shaded by share of the actual class."),
+    );
   }
   const cells = cellsOf(classes, total.confusion);
   const errors = cells.filter((cell) => cell.row !== cell.column).sort((a, b) => b.pairs - a.pairs);

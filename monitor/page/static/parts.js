@@ -4,7 +4,11 @@ import { h } from "./dom.js";
 import { DASH, interval, ratio, seriesName } from "./format.js";
 
 export function masthead(subtitle, ...rest) {
-  const logo = h("span.logo", {}, [0, 1, 2, 3].map(() => h("i")));
+  const logo = h(
+    "span.logo",
+    {},
+    [0, 1, 2, 3].map(() => h("i")),
+  );
   const brand = h("h1", {}, logo, "recallwatch", subtitle && h("span.muted", {}, subtitle));
   return h("header.masthead", {}, h("div.bar", {}, brand, rest));
 }
@@ -35,16 +39,28 @@ export function tabs(name, items) {
 }
 
 export function picker(name, texts, index, onPick) {
-  const props = { "aria-label": name, selectedIndex: index, onchange: (event) => onPick(event.target.selectedIndex) };
-  return h("select", props, texts.map((text) => h("option", {}, text)));
+  const props = {
+    "aria-label": name,
+    selectedIndex: index,
+    onchange: (event) => onPick(event.target.selectedIndex),
+  };
+  return h(
+    "select",
+    props,
+    texts.map((text) => h("option", {}, text)),
+  );
 }
 
 /** A model's name, with its version in a quieter voice. */
-export const seriesTitle = (series) => [series.model, h("span.muted", {}, seriesName(series).slice(series.model.length))];
+export const seriesTitle = (series) => [
+  series.model,
+  h("span.muted", {}, seriesName(series).slice(series.model.length)),
+];
 
 export const textColumn = (name, cell) => ({ name, cell });
 export const numberColumn = (name, cell, kind) => ({ name, cell, kind: `number ${kind ?? ""}` });
-export const ratioColumn = (name, metric, kind) => numberColumn(name, (row) => ratio(row[metric]), kind);
+export const ratioColumn = (name, metric, kind) =>
+  numberColumn(name, (row) => ratio(row[metric]), kind);
 export const gaugeColumn = (name, metric) =>
   numberColumn(name, (row) => gauge(row[metric], row.intervals?.[metric]));
 
@@ -54,10 +70,20 @@ export function table(columns, rows, propsOf = () => ({})) {
   const heading = ({ name, kind }) => h("th", { scope: "col", class: kind }, name);
   const cellsOf = (row) =>
     columns.map(({ cell, kind }, index) =>
-      index ? h("td", { class: kind }, cell(row)) : h("th", { scope: "row", class: kind }, cell(row)),
+      index
+        ? h("td", { class: kind }, cell(row))
+        : h("th", { scope: "row", class: kind }, cell(row)),
     );
-  const body = h("tbody", {}, rows.map((row) => h("tr", propsOf(row), cellsOf(row))));
-  return h("div.scroll", {}, h("table.rows", {}, h("thead", {}, h("tr", {}, columns.map(heading))), body));
+  const body = h(
+    "tbody",
+    {},
+    rows.map((row) => h("tr", propsOf(row), cellsOf(row))),
+  );
+  return h(
+    "div.scroll",
+    {},
+    h("table.rows", {}, h("thead", {}, h("tr", {}, columns.map(heading))), body),
+  );
 }
 
 /** A ratio, and its place and interval on a scale from 0 to 1. */

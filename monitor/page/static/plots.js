@@ -13,21 +13,42 @@ export function ratioAxis(values) {
   const known = values.filter((value) => value != null);
   const least = known.reduce((a, b) => Math.min(a, b), known[0] ?? 0);
   const most = known.reduce((a, b) => Math.max(a, b), known[0] ?? 1);
-  const [low, high] = least < most ? [least, most] : [Math.max(0, least - 0.1), Math.min(1, most + 0.1)];
+  const [low, high] =
+    least < most ? [least, most] : [Math.max(0, least - 0.1), Math.min(1, most + 0.1)];
   const step = STEPS.find((size) => Math.ceil(high / size) - Math.floor(low / size) <= MOST_STEPS);
   const first = Math.floor(low / step);
   const steps = Math.ceil(high / step) - first;
   const digits = String(step).length - 2;
-  const ticks = Array.from({ length: steps + 1 }, (_, n) => [n / steps, ((first + n) * step).toFixed(digits)]);
+  const ticks = Array.from({ length: steps + 1 }, (_, n) => [
+    n / steps,
+    ((first + n) * step).toFixed(digits),
+  ]);
   return { ticks, place: (value) => (value / step - first) / steps };
 }
 
 export function plot(props, xTicks, yTicks, ...marks) {
   const anchor = (x) => (x < 0.05 ? "start" : x > 0.95 ? "end" : "middle");
-  const below = ([x, label]) => h("text", { x: across(x), y: "100%", dy: 16, "text-anchor": anchor(x) }, label);
-  const beside = ([y, label]) => h("text", { x: -7, y: down(y), dy: 3.5, "text-anchor": "end" }, label);
-  const axes = h("g", {}, yTicks.map(([y]) => level("grid", y)), yTicks.map(beside), xTicks.map(below));
-  return h("div.plot", {}, h("svg", { role: "img", ...props }, axes, marks.map((mark) => h("g", {}, mark))));
+  const below = ([x, label]) =>
+    h("text", { x: across(x), y: "100%", dy: 16, "text-anchor": anchor(x) }, label);
+  const beside = ([y, label]) =>
+    h("text", { x: -7, y: down(y), dy: 3.5, "text-anchor": "end" }, label);
+  const axes = h(
+    "g",
+    {},
+    yTicks.map(([y]) => level("grid", y)),
+    yTicks.map(beside),
+    xTicks.map(below),
+  );
+  return h(
+    "div.plot",
+    {},
+    h(
+      "svg",
+      { role: "img", ...props },
+      axes,
+      marks.map((mark) => h("g", {}, mark)),
+    ),
+  );
 }
 
 /** Where the pointer is, in the plot that the event belongs to. */
@@ -47,8 +68,15 @@ function runs(points) {
 }
 
 function shape(kind, outlines) {
-  const path = h("path", { class: kind, d: outlines.map((run) => `M${run.map(corner).join("L")}`).join("") });
-  return h("svg", { viewBox: "0 0 1000 1000", preserveAspectRatio: "none", "aria-hidden": true }, path);
+  const path = h("path", {
+    class: kind,
+    d: outlines.map((run) => `M${run.map(corner).join("L")}`).join(""),
+  });
+  return h(
+    "svg",
+    { viewBox: "0 0 1000 1000", preserveAspectRatio: "none", "aria-hidden": true },
+    path,
+  );
 }
 
 /** A line through [x, y] points. One that stands between two gaps is a dot. */
@@ -62,14 +90,21 @@ export function band(points) {
   const edge = (run, side) => run.map((point) => [point[0], point[side]]);
   const outlines = runs(points).map((run) => [...edge(run, 2), ...edge(run, 1).reverse()]);
   return [
-    shape("band", outlines.filter((outline) => outline.length > 2)),
-    shape("whisker", outlines.filter((outline) => outline.length === 2)),
+    shape(
+      "band",
+      outlines.filter((outline) => outline.length > 2),
+    ),
+    shape(
+      "whisker",
+      outlines.filter((outline) => outline.length === 2),
+    ),
   ];
 }
 
 export const dot = (kind, [x, y], r) => h("circle", { class: kind, cx: across(x), cy: down(y), r });
 export const level = (kind, y) => h("line", { class: kind, x2: "100%", y1: down(y), y2: down(y) });
-export const upright = (kind, x) => h("line", { class: kind, x1: across(x), x2: across(x), y2: "100%" });
+export const upright = (kind, x) =>
+  h("line", { class: kind, x1: across(x), x2: across(x), y2: "100%" });
 export const stretch = (kind, from, to) =>
   h("rect", { class: kind, x: across(from), width: across(to - from), height: "100%" });
 

@@ -16,13 +16,22 @@ function reportRow(model) {
   const alerts = model.alerts.length;
   const calm = quietHealth(model.total);
   const series = { model: model.model, version: model.version };
-  return { ...model.total, ...series, alerts, href: linkTo(series), health: alerts ? ["bad", plural(alerts, "alert")] : calm };
+  return {
+    ...model.total,
+    ...series,
+    alerts,
+    href: linkTo(series),
+    health: alerts ? ["bad", plural(alerts, "alert")] : calm,
+  };
 }
 
 function inputCard({ stream, file, rows, problems }, index) {
   const item = ({ problem, rows, summary, examples }) =>
     problemItem(problem, capital(words(problem)), `${plural(rows, "row")}: ${summary}`, examples);
-  return card(`input file-${index}`, capital(stream), `${plural(rows, "row")} of ${file}`,
+  return card(
+    `input file-${index}`,
+    capital(stream),
+    `${plural(rows, "row")} of ${file}`,
     problems.length ? h("ul", {}, problems.map(item)) : remark("No row had a problem."),
   );
 }
@@ -36,15 +45,26 @@ function draw() {
   const files = [...new Set(report.inputs?.map(({ file }) => file))].join(", ");
   render(
     masthead(report.task ? `report on ${report.task}` : "report", h("span.muted.end", {}, files)),
-    h("main.stack", {},
-      h("div.stack", {}, report.notes?.map((text) => notice("", null, text))),
-      model ? fleetCard(rows, selected) : notice("warn", "No model.", "The files held no usable prediction."),
+    h(
+      "main.stack",
+      {},
+      h(
+        "div.stack",
+        {},
+        report.notes?.map((text) => notice("", null, text)),
+      ),
+      model
+        ? fleetCard(rows, selected)
+        : notice("warn", "No model.", "The files held no usable prediction."),
       alertList(alerts),
       model && modelSection(model, period),
-      report.inputs && h("section", { "aria-label": "Files" },
-        h("header.heading", {}, h("h2", {}, "Files")),
-        h("div.cards", {}, report.inputs.map(inputCard)),
-      ),
+      report.inputs &&
+        h(
+          "section",
+          { "aria-label": "Files" },
+          h("header.heading", {}, h("h2", {}, "Files")),
+          h("div.cards", {}, report.inputs.map(inputCard)),
+        ),
     ),
   );
 }

@@ -28,7 +28,11 @@ export function remember(choices) {
   chosen = { ...chosen, ...choices };
   if (linkTo(chosen) === before) return;
   clearTimeout(addressTimer);
-  addressTimer = setTimeout(() => history.replaceState(null, "", linkTo(chosen)), ADDRESS_DELAY_MS);
+  const address = location.hash;
+  addressTimer = setTimeout(() => {
+    // A link may have been followed, with its event yet to come.
+    if (location.hash === address) history.replaceState(null, "", linkTo(chosen));
+  }, ADDRESS_DELAY_MS);
 }
 
 export function choose(choices) {

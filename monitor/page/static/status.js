@@ -25,7 +25,9 @@ async function ask(path, signal) {
   const response = await fetch(new URL(`api/v1/${path}`, BASE), { signal, cache: "no-store" });
   if (response.ok) return response.json();
   const { error } = await response.json().catch(() => ({}));
-  throw Object.assign(new Error(error ?? `the answer was status ${response.status}`), { status: response.status });
+  throw Object.assign(new Error(error ?? `the answer was status ${response.status}`), {
+    status: response.status,
+  });
 }
 
 function modelRows(task, window) {
@@ -46,10 +48,18 @@ function select(tasks) {
   const middle = task.windows[Math.floor((task.windows.length - 1) / 2)];
   const window = task.windows.includes(chosen.window) ? chosen.window : middle;
   const rows = modelRows(task, window);
-  const fits = (row) => ["model", "version"].every((key) => chosen[key] == null || chosen[key] === row[key]);
+  const fits = (row) =>
+    ["model", "version"].every((key) => chosen[key] == null || chosen[key] === row[key]);
   const series = byUrgency(rows).find(fits);
-  remember({ task: task.name, ...(series && { model: series.model, version: series.version }), window });
-  const missing = !series && chosen.model != null && !task.problem &&
+  remember({
+    task: task.name,
+    ...(series && { model: series.model, version: series.version }),
+    window,
+  });
+  const missing =
+    !series &&
+    chosen.model != null &&
+    !task.problem &&
     `${task.name} has no model ${chosen.model} ${chosen.version ?? ""}: it may have been retired.`;
   return { task, window, rows, series, missing };
 }
@@ -60,7 +70,8 @@ async function gather(signal) {
   const { task, series, window } = next;
   if (!task?.events.predictions) return next; // Its state is not open yet.
   const asked = chosenThreshold();
-  const query = series && new URLSearchParams({ model: series.model, version: series.version, window });
+  const query =
+    series && new URLSearchParams({ model: series.model, version: series.version, window });
   if (asked != null) query?.set("threshold", asked);
   const [model, recent] = await Promise.allSettled([
     query && ask(`tasks/${task.name}/evaluation?${query}`, signal),
@@ -70,7 +81,11 @@ async function gather(signal) {
   const failure = model.reason ?? recent.reason;
   if (failure && !failure.status) throw failure;
   if (failure) next.missing = `Part of this page could not be had: ${failure.message}.`;
-  return { ...next, model: model.value && { ...model.value, asked }, rejections: recent.value?.rejections };
+  return {
+    ...next,
+    model: model.value && { ...model.value, asked },
+    rejections: recent.value?.rejections,
+  };
 }
 
 async function refresh() {
@@ -87,7 +102,8 @@ async function refresh() {
     trouble = error.status ? error.message : "it does not answer";
   }
   const restMs = trouble ? 0 : REST_PER_WORK * (performance.now() - began);
-  if (!isPaused) timer = setTimeout(refresh, Math.max(REFRESH_MS, restMs, document.hidden * 5 * REFRESH_MS));
+  if (!isPaused)
+    timer = setTimeout(refresh, Math.max(REFRESH_MS, restMs, document.hidden * 5 * REFRESH_MS));
   draw();
 }
 
@@ -105,13 +121,25 @@ function taskTabs() {
     alerts.length > 0 && badge("bad", `${alerts.length} firing`),
     problem && badge("warn", "stale"),
   ];
-  const tab = (task) => ({ href: linkTo({ task: task.name }), isCurrent: task === view.task, content: content(task) });
+  const tab = (task) => ({
+    href: linkTo({ task: task.name }),
+    isCurrent: task === view.task,
+    content: content(task),
+  });
   return tabs("Tasks", view.tasks.map(tab));
 }
 
 function pulse() {
-  const [tone, state] = trouble ? ["bad", "Offline"] : isPaused ? ["warn", "Paused"] : view ? ["good", "Live"] : ["", "Loading"];
-  return h("div.pulse.end", {},
+  const [tone, state] = trouble
+    ? ["bad", "Offline"]
+    : isPaused
+      ? ["warn", "Paused"]
+      : view
+        ? ["good", "Live"]
+        : ["", "Loading"];
+  return h(
+    "div.pulse.end",
+    {},
     h("span", { class: tone, role: "status" }, state),
     view && h("span.muted", {}, `${clockTime(view.at)} UTC`),
     h("button", { type: "button", onclick: togglePause }, isPaused ? "Resume" : "Pause"),
@@ -119,12 +147,19 @@ function pulse() {
 }
 
 function taskSections({ task, window, rows, series, model, rejections }) {
-  const windowTab = (name) => ({ href: linkTo({ ...chosen, window: name }), isCurrent: name === window, content: name });
+  const windowTab = (name) => ({
+    href: linkTo({ ...chosen, window: name }),
+    isCurrent: name === window,
+    content: name,
+  });
   const age = ({ last_predicted_at: at }) => {
     const seconds = at && (Date.parse(task.clock) - Date.parse(at)) / 1000;
     return at && seconds < 2 ? "now" : [duration(seconds), at && " ago"];
   };
-  const aside = [task.positive == null ? "macro averages over" : "over", tabs("Window", task.windows.map(windowTab))];
+  const aside = [
+    task.positive == null ? "macro averages over" : "over",
+    tabs("Window", task.windows.map(windowTab)),
+  ];
   const period = model && `${moment(model.window.start)} to ${moment(model.window.end)} UTC`;
   return [
     rejections && firstEventCard(task, BASE),
@@ -138,21 +173,38 @@ function taskSections({ task, window, rows, series, model, rejections }) {
 function content() {
   const { tasks, task, model, missing } = view;
   // The chosen model's own list has the fresher causes.
-  const fresher = (alert) => model?.alerts.find((own) => alertKey({ ...own, task: model.task }) === alertKey(alert));
+  const fresher = (alert) =>
+    model?.alerts.find((own) => alertKey({ ...own, task: model.task }) === alertKey(alert));
   const alerts = tasks
     .flatMap(({ name, alerts }) => alerts.map((alert) => ({ ...alert, task: name })))
     .map((alert) => ({ ...alert, ...fresher(alert) }));
   alerts.sort((a, b) => (b.severity === "critical") - (a.severity === "critical"));
   const linkOf = (alert) => {
     const { task, model, version } = alert;
-    return linkTo({ task, model, version, window: alert.window ?? chosen.window, class: alert.class });
+    return linkTo({
+      task,
+      model,
+      version,
+      window: alert.window ?? chosen.window,
+      class: alert.class,
+    });
   };
-  document.title = [trouble ? "Offline" : alerts.length && `${alerts.length} firing`, task?.name, "recallwatch"]
-    .filter(Boolean).join(" · ");
+  document.title = [
+    trouble ? "Offline" : alerts.length && `${alerts.length} firing`,
+    task?.name,
+    "recallwatch",
+  ]
+    .filter(Boolean)
+    .join(" · ");
   return [
-    task?.problem && notice("warn", "These figures are not current:", task.problem, ".",
-      task.clock && ` Events are counted up to ${moment(task.clock)} UTC.`,
-    ),
+    task?.problem &&
+      notice(
+        "warn",
+        "These figures are not current:",
+        task.problem,
+        ".",
+        task.clock && ` Events are counted up to ${moment(task.clock)} UTC.`,
+      ),
     alertList(alerts, linkOf),
     missing && notice("warn", null, missing),
     task && taskSections(view),
@@ -165,15 +217,25 @@ function contentOrFault() {
     return content();
   } catch (error) {
     reportError(error);
-    return notice("bad", "The daemon's answer cannot be drawn.", "If it was upgraded, reload this page.");
+    return notice(
+      "bad",
+      "The daemon's answer cannot be drawn.",
+      "If it was upgraded, reload this page.",
+    );
   }
 }
 
 function draw() {
-  const lost = trouble && notice("bad", "Lost the daemon:", trouble, ". ",
-    view && `What is shown is from ${moment(view.at)} UTC. `,
-    !isPaused && "Trying again.",
-  );
+  const lost =
+    trouble &&
+    notice(
+      "bad",
+      "Lost the daemon:",
+      trouble,
+      ". ",
+      view && `What is shown is from ${moment(view.at)} UTC. `,
+      !isPaused && "Trying again.",
+    );
   render(
     masthead(null, view && taskTabs(), pulse()),
     h("div.lost", { role: "alert" }, lost),

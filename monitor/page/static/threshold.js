@@ -7,15 +7,22 @@ import { card, facts, remark } from "./parts.js";
 import { dot, legend, line, plot, pointerAt } from "./plots.js";
 import { choose, chosen } from "./state.js";
 
-const UNIT_TICKS = [[0, "0"], [0.5, "0.5"], [1, "1"]];
+const UNIT_TICKS = [
+  [0, "0"],
+  [0.5, "0.5"],
+  [1, "1"],
+];
 
 function pointsOf(curve) {
   const keys = Object.keys(curve);
-  return curve.threshold.map((_, index) => Object.fromEntries(keys.map((key) => [key, curve[key][index]])));
+  return curve.threshold.map((_, index) =>
+    Object.fromEntries(keys.map((key) => [key, curve[key][index]])),
+  );
 }
 
 function curvePlot(title, [xKey, yKey], points, { current }, shown) {
-  const place = (point) => (point[xKey] == null || point[yKey] == null ? null : [point[xKey], point[yKey]]);
+  const place = (point) =>
+    point[xKey] == null || point[yKey] == null ? null : [point[xKey], point[yKey]];
   const pick = (event) => {
     if (event.type === "pointermove" && !event.buttons) return;
     const [x, y] = pointerAt(event);
@@ -49,17 +56,29 @@ export function thresholdCard({ thresholds, classes, positive, total, asked }) {
     return index < 0 ? points.length - 1 : index;
   };
   const isAnswered = thresholds.chosen && [asked, thresholds.chosen.threshold].includes(wanted);
-  const shown = wanted == null ? thresholds.current : isAnswered ? thresholds.chosen : points[indexFrom(wanted)];
+  const shown =
+    wanted == null
+      ? thresholds.current
+      : isAnswered
+        ? thresholds.chosen
+        : points[indexFrom(wanted)];
 
   const preset = (text, point) =>
-    point && h("button", { type: "button", onclick: () => choose({ threshold: point.threshold }) }, text);
+    point &&
+    h("button", { type: "button", onclick: () => choose({ threshold: point.threshold }) }, text);
   const presets = [
-    h("button", { type: "button", onclick: () => choose({ threshold: null }) }, "As the model acts"),
+    h(
+      "button",
+      { type: "button", onclick: () => choose({ threshold: null }) },
+      "As the model acts",
+    ),
     preset("Least cost", thresholds.least_cost),
     preset("Target recall", thresholds.target_recall),
     asked == null && preset("Chosen", thresholds.chosen),
   ];
-  const slider = h("label.slider", {},
+  const slider = h(
+    "label.slider",
+    {},
     h("span", {}, "Flag scores from ", h("b", {}, brief(shown.threshold))),
     h("input", {
       type: "range",
@@ -81,14 +100,25 @@ export function thresholdCard({ thresholds, classes, positive, total, asked }) {
     ["Specificity", ratio(shown.specificity)],
     shown.cost != null && ["Cost", count(shown.cost)],
   ]);
-  const curves = h("div.curves", {},
+  const curves = h(
+    "div.curves",
+    {},
     curvePlot("Precision by recall", ["recall", "precision"], points, thresholds, shown),
     curvePlot("Recall by false positive rate", ["fpr", "recall"], points, thresholds, shown),
-    legend([["current", `as the model acts, about ${brief(thresholds.current.threshold)}`], ["point", "this threshold"]]),
+    legend([
+      ["current", `as the model acts, about ${brief(thresholds.current.threshold)}`],
+      ["point", "this threshold"],
+    ]),
   );
   const scored = shown.tp + shown.fn + shown.fp + shown.tn;
-  const outcome = h("div.outcome", {}, slider, matrixTable(classes, confusion, positive), figures,
-    scored < total.pairs && remark(`Only the ${count(scored)} pairs that have a score are counted here.`),
+  const outcome = h(
+    "div.outcome",
+    {},
+    slider,
+    matrixTable(classes, confusion, positive),
+    figures,
+    scored < total.pairs &&
+      remark(`Only the ${count(scored)} pairs that have a score are counted here.`),
   );
   return card("threshold", "With another threshold", presets, h("div.split", {}, outcome, curves));
 }

@@ -3,7 +3,18 @@
 import { h } from "./dom.js";
 import { axisTime, capital, entry, interval, plural, ratio } from "./format.js";
 import { card } from "./parts.js";
-import { band, dot, legend, level, line, plot, pointerAt, ratioAxis, stretch, upright } from "./plots.js";
+import {
+  band,
+  dot,
+  legend,
+  level,
+  line,
+  plot,
+  pointerAt,
+  ratioAxis,
+  stretch,
+  upright,
+} from "./plots.js";
 import { note, passing } from "./state.js";
 
 const TRENDS = ["recall", "precision", "specificity"];
@@ -43,7 +54,9 @@ function reportTimeline({ chunks }) {
     if (alert.fired_at) return [at(alert.fired_at), alert.resolved_at ? at(alert.resolved_at) : 1];
     return Array(2).fill(reaching((slot) => slot.seen >= alert.pairs));
   };
-  const labelled = new Set([slots[0], slots[Math.floor(slots.length / 2)], slots.at(-1)].filter(Boolean));
+  const labelled = new Set(
+    [slots[0], slots[Math.floor(slots.length / 2)], slots.at(-1)].filter(Boolean),
+  );
   return { slots, ticks: [...labelled].map(({ x, name }) => [x, name]), placeAlert };
 }
 
@@ -59,7 +72,9 @@ function cursorControls(slots) {
     onkeydown(event) {
       const now = slots.findIndex((slot) => slot.id === passing.cursor);
       const last = slots.length - 1;
-      const next = { ArrowLeft: now < 0 ? last : now - 1, ArrowRight: now + 1, Home: 0, End: last }[event.key];
+      const next = { ArrowLeft: now < 0 ? last : now - 1, ArrowRight: now + 1, Home: 0, End: last }[
+        event.key
+      ];
       if (next == null || event.altKey) return;
       event.preventDefault();
       show(slots[Math.min(last, Math.max(0, next))]);
@@ -82,7 +97,11 @@ function trendCard(model, timeline, metric, className) {
   const baseline = model.baselines.find(isMine)?.value;
   const floor = alerts.find((alert) => alert.floor != null)?.floor;
   const slots = timeline.slots.map((slot) => ({ ...slot, ...figuresOf(slot.chunk) }));
-  const axis = ratioAxis([baseline, floor, ...slots.flatMap((p) => [p.value, p.estimate, ...(p.bounds ?? [])])]);
+  const axis = ratioAxis([
+    baseline,
+    floor,
+    ...slots.flatMap((p) => [p.value, p.estimate, ...(p.bounds ?? [])]),
+  ]);
   const trace = (key) => slots.map((p) => (p[key] == null ? null : [p.x, axis.place(p[key])]));
   const spans = alerts.map(timeline.placeAlert).filter(([from]) => from <= 1);
   const cursor = slots.find((slot) => slot.id === passing.cursor);
@@ -90,10 +109,16 @@ function trendCard(model, timeline, metric, className) {
   const isAverage = model.positive == null && className == null;
 
   const picture = plot(
-    { "aria-label": `${metric} over time; the arrow keys read out each point`, ...cursorControls(slots) },
+    {
+      "aria-label": `${metric} over time; the arrow keys read out each point`,
+      ...cursorControls(slots),
+    },
     timeline.ticks,
     axis.ticks,
-    spans.map(([from, to]) => [stretch("firing", inPlot(from), inPlot(to)), from >= 0 && upright("fired", from)]),
+    spans.map(([from, to]) => [
+      stretch("firing", inPlot(from), inPlot(to)),
+      from >= 0 && upright("fired", from),
+    ]),
     band(slots.map((p) => (p.bounds ? [p.x, ...p.bounds.map(axis.place)] : null))),
     baseline != null && level("baseline", axis.place(baseline)),
     floor != null && level("floor", axis.place(floor)),
@@ -109,18 +134,30 @@ function trendCard(model, timeline, metric, className) {
     slots.some((slot) => slot.estimate != null) && ["estimate", "estimated"],
     spans.length > 0 && ["firing", "firing"],
   ]);
-  const headline = h("p.headline", { class: model.window && alerts.length > 0 && "bad" },
+  const headline = h(
+    "p.headline",
+    { class: model.window && alerts.length > 0 && "bad" },
     h("b", {}, ratio(whole.value)),
     h("span.muted", {}, isAverage ? "macro average" : whole.bounds && interval(whole.bounds)),
   );
-  const estimate = whole.estimate != null && h("span", {}, "estimated ", h("b", {}, ratio(whole.estimate)));
-  const footer = h("p.readout", {}, h("span", { "aria-live": "polite" }, cursor && readout(cursor)), key);
+  const estimate =
+    whole.estimate != null && h("span", {}, "estimated ", h("b", {}, ratio(whole.estimate)));
+  const footer = h(
+    "p.readout",
+    {},
+    h("span", { "aria-live": "polite" }, cursor && readout(cursor)),
+    key,
+  );
   const title = className == null ? capital(metric) : `${capital(metric)} of ${className}`;
   return card(`trend ${metric}`, title, estimate, headline, picture, footer);
 }
 
 function readout({ name, value, bounds, estimate, chunk }) {
-  const details = [bounds && interval(bounds), estimate != null && `estimated ${ratio(estimate)}`, plural(chunk.pairs, "pair")];
+  const details = [
+    bounds && interval(bounds),
+    estimate != null && `estimated ${ratio(estimate)}`,
+    plural(chunk.pairs, "pair"),
+  ];
   return [name, " ", h("b", {}, ratio(value)), " ", details.filter(Boolean).join(", ")];
 }
 
