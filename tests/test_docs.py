@@ -1,7 +1,6 @@
 """Keeps the references true to the code."""
 
 import re
-import subprocess
 from typing import get_args
 
 from monitor.config.daemon import Config

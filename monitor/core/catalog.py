@@ -11,14 +11,16 @@ from pydantic import BaseModel
 
 from monitor.config.task import MAX_SEGMENTS, Limits, TaskConfig
 from monitor.config.values import class_key
-from monitor.core.counts import SEGMENT_BITS, distinct
+from monitor.core.counts import SEGMENT_BITS, distinct, present, segment_value
 from monitor.core.events import PREDICTION, Block, Cause, TextColumn, reject
 from monitor.core.jit import Array
 from monitor.errors import UserError
 
 UNNAMED = "default"
 MISSING_VALUE, OTHER_VALUES = "(missing)", "(other)"
-_RESERVED_VALUES = ["", MISSING_VALUE, OTHER_VALUES]  # Code 0 is "not recorded".
+NOT_RECORDED = 0  # The segment code of a prediction from before its field was configured.
+_RESERVED_VALUES = ["", MISSING_VALUE, OTHER_VALUES]
+_VALUE_MASK = (1 << SEGMENT_BITS) - 1
 
 
 class Series(NamedTuple):
@@ -47,6 +49,35 @@ class Names(BaseModel):
             if field.slot == slot:
                 return path, field.values[code]
         return "", ""
+
+    def used_by(self, predictions: Array) -> "Names":
+        series = {code: self.series[code] for code in present(predictions["series"])}
+        segments = {path: field.model_copy() for path, field in self.segments.items()}
+        for field in segments.values():
+            keep_values(field, present(segment_value(predictions["segments"], field.slot)))
+        return Names(classes=self.classes, series=series, segments=segments)
+
+
+class Translation(NamedTuple):
+    """From another catalog's codes to this one's."""
+
+    series: Array
+    causes: Array  # By the other's series: why it was refused, or 0.
+    segments: list[tuple[int, Array]]  # The other's slot, and each value as a part of our word.
+
+    def apply(self, records: Array) -> None:
+        """To events or deltas, in place. A label has no names, and what it gets means nothing."""
+        if self.causes.any():
+            causes = self.causes.take(records["series"], mode="clip")
+            reject(records, (causes > 0) & (records["kind"] == PREDICTION), causes)
+        records["series"] = self.series.take(records["series"], mode="clip")
+        records["segments"] = sum(
+            values[segment_value(records["segments"], slot)] for slot, values in self.segments
+        )
+
+
+def _shift_of(slot: int) -> int:
+    return SEGMENT_BITS * (slot - 1)
 
 
 def keep_values(field: SegmentField, used: set[int]) -> None:
@@ -78,6 +109,7 @@ class Catalog:
             path: field for path, field in stored.segments.items() if path in config.segments
         }
         self.kept_slots = [field.slot for field in segments.values()]
+        self.kept_segments_mask = sum(_VALUE_MASK << _shift_of(slot) for slot in self.kept_slots)
         self.has_lost_segments = len(segments) < len(stored.segments)
         free_slots = (slot for slot in range(1, MAX_SEGMENTS + 1) if slot not in self.kept_slots)
         for path in config.segments:
@@ -119,7 +151,27 @@ class Catalog:
         for path, column in block.segments.items():
             field = self.names.segments[path]
             values = self._admit_values(field, column, events["kind"] == PREDICTION)
-            events["segments"] |= values << SEGMENT_BITS * (field.slot - 1)
+            events["segments"] |= values << _shift_of(field.slot)
+
+    def adopt(self, names: Names, is_limited: bool = True) -> Translation:
+        """Admits another catalog's names. Raises UserError if its classes have other codes."""
+        if list(map(class_key, names.classes)) != list(self._class_codes)[: len(names.classes)]:
+            raise UserError(
+                f"another replica has the classes {', '.join(names.classes)}; "
+                "give all replicas the same config"
+            )
+        codes, causes = np.zeros((2, max(names.series, default=0) + 1), np.uint16)
+        for code, series in names.series.items():
+            codes[code], causes[code] = self._admit_series(*series, is_limited)
+        segments = []
+        for path in names.segments.keys() & self.names.segments.keys():
+            theirs, ours = names.segments[path], self.names.segments[path]
+            column = TextColumn(np.arange(len(theirs.values)), list(theirs.values.values()))
+            values = np.zeros(1 << SEGMENT_BITS, np.uint32)
+            values[list(theirs.values)] = self._admit_values(ours, column, column.codes >= 0)
+            values[NOT_RECORDED] = NOT_RECORDED
+            segments.append((theirs.slot, values << _shift_of(ours.slot)))
+        return Translation(codes, causes.astype(np.uint8), segments)
 
     def forget(self, code: int) -> Series:
         series = self.names.series.pop(code)
@@ -128,13 +180,17 @@ class Catalog:
         heapq.heappush(self._free_codes, code)
         return series
 
-    def _admit_series(self, model: str, version: str) -> tuple[int, int]:
+    def _admit_series(self, model: str, version: str, is_limited: bool = True) -> tuple[int, int]:
         """The code, or the cause of refusal. Names already known are never pushed out."""
-        if model not in self._versions and len(self._versions) >= self._limits.models:
+        if (
+            is_limited
+            and model not in self._versions
+            and len(self._versions) >= self._limits.models
+        ):
             return 0, Cause.too_many_models
         series = Series(model, version)
         if series not in self._codes:
-            if self._versions[model] >= self._limits.versions:
+            if is_limited and self._versions[model] >= self._limits.versions:
                 return 0, Cause.too_many_versions
             code = heapq.heappop(self._free_codes) if self._free_codes else len(self._codes)
             self._codes[series], self.names.series[code] = code, series

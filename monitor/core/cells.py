@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.core.catalog import NOT_RECORDED
 from monitor.core.counts import (
     CLASS_BITS,
     DELAY,
@@ -26,7 +27,6 @@ from monitor.core.jit import Array
 from monitor.core.join import Deltas
 from monitor.core.score_codes import NO_SCORE, RIVALS
 
-NOT_RECORDED = 0  # The segment code of a prediction from before its field was configured.
 DELAY_BINS_PER_DOUBLING = 8
 LEFT_OUT = -1
 

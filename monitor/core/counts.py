@@ -51,6 +51,10 @@ def segment_value(segments: Array, slot: int) -> Array:
     return np.asarray(segments >> SEGMENT_BITS * (slot - 1)).astype(np.uint8)
 
 
+def present(codes: Array) -> set[int]:
+    return set(np.flatnonzero(np.bincount(codes)).tolist())
+
+
 def cell_key(group: Any, actual: Any, predicted: Any) -> Array:
     return np.asarray((group << CLASS_BITS | actual) << CLASS_BITS | predicted)
 

@@ -1,6 +1,6 @@
 """Decoded events, as the sources hand them to the core."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal, NamedTuple
@@ -55,6 +55,10 @@ def reject(events: Array, where: Array, cause: Cause | Array) -> None:
         where = where & (events["kind"] < FILTERED)
         np.putmask(events["value"], where, cause)
         np.putmask(events["kind"], where, INVALID)
+
+
+def predictions_in(parts: Iterable[Array]) -> list[Array]:
+    return [events.compress(events["kind"] == PREDICTION) for events in parts]
 
 
 def concatenate(parts: Sequence[Array]) -> Array:

@@ -1,12 +1,16 @@
 """The small part of a task's state: all but the join's rows and the arrays."""
 
+import itertools
+from collections.abc import Sequence
+
 import numpy as np
 from pydantic import BaseModel
 
-from monitor.config.task import Stream, TaskConfig
+from monitor.config.task import STREAMS, Stream, TaskConfig
 from monitor.core.alerts.alerting import AlertsState
 from monitor.core.catalog import Names
 from monitor.core.events import FILTERED, INVALID, Cause, InputId, Position
+from monitor.core.jit import Array
 from monitor.core.merge import Release
 
 EVENT_OUTCOMES = ("accepted", "duplicate", "revised", "deleted", "filtered", "invalid")
@@ -44,14 +48,27 @@ class Ledger(BaseModel):
     scoring_rules: str = ""
 
     def waiting(self, stream: Stream) -> int:
-        outcomes = self.outcomes[stream]
-        return outcomes["accepted"] - outcomes["joined"] - outcomes["expired"]
+        count = self.outcomes[stream].get
+        return count("accepted", 0) - count("joined", 0) - count("expired", 0)
 
     def account(self, stream: Stream) -> dict[str, int]:
         """What became of a stream's events on the way in, and of the accepted ones afterwards."""
         names = (*EVENT_OUTCOMES, "joined", "expired")
         counts = {name: self.outcomes[stream].get(name, 0) for name in names}
         return counts | {"waiting": self.waiting(stream)}
+
+    def clone(self) -> "Ledger":
+        """Quicker than a deep copy."""
+        return Ledger.model_validate_json(self.model_dump_json())
+
+    def note_names(self, names: Names, stats: Array) -> None:
+        """`stats` are SERIES records, by code."""
+        times_ms = stats[list(names.series)][["first_ms", "last_ms"]].tolist()
+        self.names, self.predicted_ms = names, dict(zip(names.series, times_ms, strict=True))
+
+    def restore_times(self, stats: Array) -> None:
+        for code, (first_ms, last_ms) in self.predicted_ms.items():
+            stats[code]["first_ms"], stats[code]["last_ms"] = first_ms, last_ms
 
     def note_config(self, config: TaskConfig, clock_ms: int) -> bool:
         """Counts made under other rules are kept, but no longer pass for whole.
@@ -72,6 +89,17 @@ class Ledger(BaseModel):
         before = self.scoring_rules
         self.scoring_rules = config.model_dump_json(include=scoring, exclude_defaults=True)
         return self.scoring_rules == before
+
+    def add_up(self, parts: Sequence["Ledger"]) -> None:
+        """Takes as its own the sums of what the parts of a cluster have seen."""
+        for name in ("outcomes", "rejected", "gaps", "missed_records"):
+            setattr(self, name, total := _empty_tally())
+            for part, stream in itertools.product(parts, STREAMS):
+                for key, count in getattr(part, name)[stream].items():
+                    _add_to(total, stream, key, count)
+        self.positions = sorted(position for part in parts for position in part.positions)
+        self.whole_ms = max(part.whole_ms for part in (self, *parts))
+        self.silence_whole_ms = max(part.silence_whole_ms for part in (self, *parts))
 
     def account_for(self, release: Release) -> None:
         """Counts the gaps, and the events that the join will pass over."""

@@ -1,20 +1,15 @@
 """One task's engine: deliveries go in; snapshots and checkpoints come out."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable
 
 import numpy as np
 
-from monitor.config.alerts import DropRule
 from monitor.config.task import STREAMS, Stream, TaskConfig
-from monitor.core.alerts.alerting import Alerting
-from monitor.core.alerts.notice import AlertId, Notice
-from monitor.core.alerts.outbox import Mail
-from monitor.core.arrays import Arrays, numbered
+from monitor.core.alerts.feeds import arrivals_of
+from monitor.core.arrays import numbered
 from monitor.core.arrival import UNKNOWN
 from monitor.core.catalog import Catalog
 from monitor.core.cells import Changes
-from monitor.core.counts import SEGMENT_BITS
 from monitor.core.events import (
     EVENT,
     PUSHED,
@@ -24,43 +19,18 @@ from monitor.core.events import (
     InputId,
     Layout,
     Position,
+    predictions_in,
 )
-from monitor.core.growing import AnonymousMemory, Memory
+from monitor.core.growing import Memory
 from monitor.core.jit import Array
-from monitor.core.join import Join, RowChanges
-from monitor.core.ledger import Ledger
+from monitor.core.joiner import Joiner
 from monitor.core.merge import Merge
-from monitor.core.retirement import Retirement
-from monitor.core.table import ACCEPTED, JOINED, LABELS, OUTCOMES
-from monitor.core.view import Hindsight, WindowView
-from monitor.core.window_set import WindowSet
+from monitor.core.retirement import Holdings
+from monitor.core.scorer import Scorer
+from monitor.core.snapshot import Checkpoint, Snapshot
+from monitor.core.table import ACCEPTED, JOINED, LABELS
 
-
-@dataclass(frozen=True)
-class Checkpoint:
-    clock_ms: int = UNKNOWN
-    ledger: Ledger = field(default_factory=Ledger)
-    arrays: Arrays = field(default_factory=dict)
-    rows: Iterable[RowChanges] = ()
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    config: TaskConfig
-    clock_ms: int
-    ledger: Ledger
-    windows: dict[str, WindowView]
-    hindsight: Hindsight
-    baselines: dict[AlertId, float]
-    mail: Mail
-    new_notices: list[Notice]  # Since the snapshot before.
-    ids_held: int
-    memory_bytes: int
-    retimed: dict[Stream, int]
-
-    def baseline(self, rule: DropRule, key: AlertId) -> float:
-        """NaN while it is being learned."""
-        return rule.baseline or self.baselines.get(key, np.nan)
+__all__ = ["Checkpoint", "Snapshot", "Task"]
 
 
 class Task:
@@ -78,14 +48,15 @@ class Task:
         self._ledger = ledger = saved.ledger.model_copy(deep=True)
         self.catalog = catalog = Catalog(config, ledger.names)
         self._merge = Merge(saved.clock_ms, dict(ledger.positions))
-        self._join = Join(config, catalog.default_class, memory or AnonymousMemory(), not is_replay)
-        self._restore_ids(saved)
-        self._windows = WindowSet(config, catalog, ledger, saved.arrays, saved.clock_ms)
-        self.alerting = Alerting(config, catalog, ledger.alerts, saved.arrays, saved.clock_ms)
-        self._retirement = Retirement(
-            config, catalog, self._merge, self._join, self._windows, self.alerting
-        )
-        self._retirement.frees_names = self.alerting.drops.skips_past_drops = not is_replay
+        self._joiner = Joiner(config, catalog, ledger, saved.rows, memory, not is_replay)
+        for stream in STREAMS:
+            for _, held in sorted(numbered(saved.arrays, "held", stream).items()):
+                events = held.view(EVENT).copy()
+                events["segments"] &= catalog.kept_segments_mask
+                self._merge.inputs[InputId(stream, PUSHED)].hold(events)
+        holdings = Holdings(self._joiner.join.series, self._queued, self._joiner.values_held)
+        self._scorer = Scorer(config, catalog, ledger, saved, holdings, is_replay)
+        self.alerting = self._scorer.alerting
         self.observer: Callable[[Changes], None] | None = None
         self.has_news = False  # Whether anything was delivered since the last advance.
         self.is_holding = False  # Whether events await the clock. Any thread may look.
@@ -136,80 +107,40 @@ class Task:
     def count(self, events: Array, clock_ms: int) -> None:
         """For a replay, which has no inputs: takes admitted events, in order of arrival."""
         self._merge.clock_ms = clock_ms
-        if self._ledger.whole_ms == UNKNOWN:
-            self._ledger.whole_ms = int(events["arrival_ms"][0]) if len(events) else clock_ms
-        self._windows.advance(self.clock_ms)
-        for deltas in self._join.apply(events, self.clock_ms):
-            changes = self._windows.add(deltas)
-            self.alerting.drops.add(deltas.pairs)
+        self._scorer.advance(clock_ms, events["arrival_ms"])
+        join = self._joiner.join
+        for deltas in join.apply(events, clock_ms):
+            changes = self._scorer.add(deltas)
             if self.observer:
                 self.observer(changes)
-        accepted, joined = self._join.outcomes[LABELS, [ACCEPTED, JOINED]].tolist()
-        self.alerting.feeds.observe(events, accepted, joined, self.clock_ms)
+        accepted, joined = join.outcomes[LABELS, [ACCEPTED, JOINED]].tolist()
+        self.alerting.feeds.observe(arrivals_of(events), accepted, joined, clock_ms)
 
     def snapshot(self, judged_at_ms: int | None = None) -> Snapshot:
         """Given the time of day, it first fires and resolves alerts."""
-        known, stats, clock_ms = self.catalog.names.series, self._join.series, self.clock_ms
-        times_ms = dict(
-            zip(known, stats[list(known)][["first_ms", "last_ms"]].tolist(), strict=True)
-        )
-        activity = {known[code]: times for code, times in times_ms.items()}
-        self.alerting.learn(activity, clock_ms)
-        shown = self._retirement.sweep()
-        windows = self._windows.views(shown, stats["first_ms"][list(shown)], clock_ms)
-        hindsight, notices = self._windows.hindsight(clock_ms), []
-        if judged_at_ms is not None and clock_ms != UNKNOWN:
-            notices = self.alerting.judge(windows, hindsight, activity, judged_at_ms)
-        mail = self.alerting.outbox.tidy(clock_ms)
+        join = self._joiner.join
+        self._joiner.note_outcomes()
+        self._ledger.positions = sorted(self._merge.positions.items())
         retimed = dict.fromkeys(STREAMS, 0)
         for key, queue in self._merge.inputs.items():
             retimed[key.stream] += queue.retimed
-        return Snapshot(
-            self.config,
-            clock_ms,
-            self._copy_ledger({code: times_ms[code] for code in known}),
-            windows,
-            hindsight,
-            dict(self.alerting.drops.baselines),
-            mail,
-            notices,
-            self._join.rows_held,
-            self._join.memory_bytes,
-            retimed,
-        )
+        return self._scorer.snapshot(judged_at_ms, join.rows_held, join.memory_bytes, retimed)
 
     def checkpoint(self, snapshot: Snapshot) -> Checkpoint:
         """Goes with the latest snapshot. Has only the rows changed since the last checkpoint."""
-        arrays = {**self._windows.save(), **self.alerting.save()}
+        arrays = self._scorer.save()
         # No log holds pushed events, so those that await the clock are part of the state.
         for key, queue in self._merge.inputs.items():
             if key.partition == PUSHED:
                 arrays |= {("held", key.stream, int(e["offset"][0])): e for e in queue.held()}
-        return Checkpoint(snapshot.clock_ms, snapshot.ledger, arrays, [self._join.take_changes()])
+        return Checkpoint(
+            snapshot.clock_ms, snapshot.ledger, arrays, [self._joiner.join.take_changes()]
+        )
 
     def close(self) -> None:
-        self._join.close()
+        self._joiner.join.close()
 
-    def _restore_ids(self, saved: Checkpoint) -> None:
-        ledger, join = self._ledger, self._join
-        join.restore(saved.rows)
-        for code, (first_ms, last_ms) in ledger.predicted_ms.items():
-            join.series[code]["first_ms"], join.series[code]["last_ms"] = first_ms, last_ms
-        join.outcomes[:] = [[ledger.outcomes[s].get(name, 0) for name in OUTCOMES] for s in STREAMS]
-        slots = self.catalog.kept_slots
-        segment_mask = sum((1 << SEGMENT_BITS) - 1 << SEGMENT_BITS * (slot - 1) for slot in slots)
-        if self.catalog.has_lost_segments:
-            join.keep_segments(segment_mask)
-        for stream in STREAMS:
-            for _, held in sorted(numbered(saved.arrays, "held", stream).items()):
-                events = held.view(EVENT).copy()
-                events["segments"] &= segment_mask
-                self._merge.inputs[InputId(stream, PUSHED)].hold(events)
-
-    def _copy_ledger(self, predicted_ms: dict[int, tuple[int, int]]) -> Ledger:
-        ledger = self._ledger
-        ledger.names, ledger.predicted_ms = self.catalog.names, predicted_ms
-        ledger.positions = sorted(self._merge.positions.items())
-        for stream, counts in zip(STREAMS, self._join.outcomes.tolist(), strict=True):
-            ledger.outcomes[stream].update(zip(OUTCOMES, counts, strict=True))
-        return Ledger.model_validate_json(ledger.model_dump_json())
+    def _queued(self) -> list[Array]:
+        return predictions_in(
+            held for queue in self._merge.inputs.values() for held in queue.held()
+        )

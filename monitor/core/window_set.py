@@ -3,7 +3,7 @@
 import numpy as np
 
 from monitor.config.task import TaskConfig, Window
-from monitor.core.arrays import Arrays, load_piles, save_piles
+from monitor.core.arrays import ArrayKey, Arrays, load_piles, save_piles
 from monitor.core.catalog import Catalog, Series
 from monitor.core.cells import Changes, changes_of
 from monitor.core.counts import CLASS_BITS, DUEL, KEYS, NO_COUNTS, SCORE, split_cell, split_group
@@ -46,7 +46,7 @@ class WindowSet:
             self._keep(lambda keys: ~np.isin(_groups_of(keys)[1], lost))
         self.advance(clock_ms)
 
-    def save(self) -> Arrays:
+    def save(self) -> dict[ArrayKey, Array]:
         arrays = self.history.save()
         for key, ring in self._rings.items():
             arrays |= save_piles(*key, ring.buckets)

@@ -9,8 +9,7 @@ from monitor.config.alerts import DropRule
 from monitor.config.task import TaskConfig
 from monitor.core.alerts.bins import TRIAL
 from monitor.core.alerts.notice import AlertId, alert_id
-from monitor.core.catalog import Catalog
-from monitor.core.cells import NOT_RECORDED
+from monitor.core.catalog import NOT_RECORDED, Catalog
 from monitor.core.counts import CLASS_BITS, distinct, group_key, segment_value, split_group
 from monitor.core.events import concatenate
 from monitor.core.jit import Array
