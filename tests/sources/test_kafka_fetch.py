@@ -6,6 +6,7 @@ import time
 import pytest
 from kafka import KafkaConsumer, TopicPartition
 
+from monitor.decode.headers import find_headers
 from monitor.decode.payloads import TOMBSTONE
 from monitor.sources.kafka_batches import new_scratch
 from monitor.sources.kafka_fetch import RawFetcher
@@ -33,17 +34,31 @@ def read(broker, topic, raw, start=0, **settings):
                         records += unpack(fetch, scratch)
                 else:
                     polled = consumer.poll(50).get(partition, [])
-                    records += [(r.offset, r.timestamp, r.key or b"", r.value) for r in polled]
+                    records += [
+                        (
+                            r.offset,
+                            r.timestamp,
+                            r.key or b"",
+                            dict(r.headers).get("h", b""),
+                            r.value,
+                        )
+                        for r in polled
+                    ]
                 if consumer.position(partition) >= end:
                     break
         return records, consumer.position(partition)
 
 
 def unpack(fetch, scratch):
-    for data, records, _ in fetch.payloads(scratch):
-        for offset, timestamp, start, stop, key_start, key_stop in records.tolist():
+    for payloads in fetch.payloads(scratch):
+        data, headers = payloads.data, find_headers(payloads, ["h"])[:, 0].tolist()
+        for record, (header_start, header_stop, _) in zip(
+            payloads.records.tolist(), headers, strict=True
+        ):
+            offset, timestamp, start, stop, key_start, key_stop, *_ = record
             value = None if start == TOMBSTONE else data[start:stop].tobytes()
-            yield offset, timestamp, data[key_start:key_stop].tobytes(), value
+            key, header = data[key_start:key_stop], data[header_start:header_stop]
+            yield offset, timestamp, key.tobytes(), header.tobytes(), value
 
 
 def compare(broker, topic, **options):
@@ -96,7 +111,7 @@ def test_nulls_headers_newlines_and_timestamps(timestamps, broker, topics):
         )
     flush(producer)
     records = compare(broker, topic)
-    assert [record[3] for record in records] == values
+    assert [record[-1] for record in records] == values
     assert (records[0][1] == 10**12) == (timestamps == "CreateTime")
 
 
@@ -125,7 +140,7 @@ def test_interleaved_transactions_aborted_committed_and_open(fetch_bytes, broker
 
     def check():
         records = compare(broker, topic, max_partition_fetch_bytes=fetch_bytes)
-        assert [r[3] for r in records] == [b"committed"] * 2 + [b"plain"] + [b"committed"] * 2
+        assert [r[-1] for r in records] == [b"committed"] * 2 + [b"plain"] + [b"committed"] * 2
 
     eventually(check, 20)
     one.abort_transaction(30)
