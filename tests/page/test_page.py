@@ -274,11 +274,14 @@ def test_the_report_is_one_file_with_the_same_sections(daemon, visit, tmp_path):
     for model in models:
         del model["window"]
         model["chunks"] = [model["total"] | {"start": None, "end": None}] * 3
+    models[0]["alerts"][:0] = [models[0]["alerts"][0] | {"resolved": True}] * 3
     file = tmp_path / "report.html"
     file.write_text(report_html({"models": models, "notes": [f"<!--<script>{MARKUP}"]}), "utf-8")
     page = visit(file.as_uri())
     expect(cells(page, "Confusion matrix")).to_have_text(["60", "40", "20", "880"])
     expect(section(page, "Recall")).to_contain_text("chunk 3")
+    states = section(page, "Alerts").locator(".badge:visible")
+    expect(states).to_have_text(["critical", "resolved", "resolved"])
     expect(page.get_by_role("main")).to_contain_text(f"<!--<script>{MARKUP}")
     page.get_by_role("slider").press("Home")
     expect(cells(page, "With another threshold")).to_have_text(["100", "0", "900", "0"])

@@ -73,6 +73,8 @@ function alertItem(alert, href) {
 
 export function alertList(alerts, linkOf = () => null) {
   if (!alerts.length) return null;
+  const rank = (alert) => (!isFiring(alert) ? 2 : alert.severity === "critical" ? 0 : 1);
+  alerts = alerts.toSorted((a, b) => rank(a) - rank(b));
   const list = (some) =>
     h(
       "ul.stack",

@@ -89,7 +89,7 @@ export function coverageCard({ labels: { coverage, warnings } }) {
 }
 
 export function delaysCard({ labels: { delays } }) {
-  if (!delays.length) return null;
+  if (!delays.some((cell) => cell.p90)) return null; // As for a file with no label times.
   const columns = [
     textColumn("Actual", (row) => row.actual),
     textColumn("Predicted", (row) => row.predicted),

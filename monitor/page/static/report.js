@@ -54,7 +54,7 @@ function draw() {
         report.notes?.map((text) => notice("", null, text)),
       ),
       model
-        ? fleetCard(rows, selected)
+        ? fleetCard(rows, selected, model.positive == null && "macro averages")
         : notice("warn", "No model.", "The files held no usable prediction."),
       alertList(alerts),
       model && modelSection(model, period),

@@ -178,7 +178,6 @@ function content() {
   const alerts = tasks
     .flatMap(({ name, alerts }) => alerts.map((alert) => ({ ...alert, task: name })))
     .map((alert) => ({ ...alert, ...fresher(alert) }));
-  alerts.sort((a, b) => (b.severity === "critical") - (a.severity === "critical"));
   const linkOf = (alert) => {
     const { task, model, version } = alert;
     return linkTo({
