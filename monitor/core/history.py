@@ -15,6 +15,7 @@ from monitor.core.windows import Sieve, sifted
 
 _SMALLEST_ERA = 16  # In pairs.
 _FINENESS = 3  # Two eras merge once they are this many times smaller than all that follows.
+_MOST_UNSORTED = 64  # In batches.
 _INDEX = ("eras", "", 0)
 
 
@@ -42,15 +43,13 @@ class History:
         arrivals_ms = pairs["predicted_ms"] * pairs["is_first"]
         parts = [matrices, scores] if scores else [matrices]
         self._unsorted.append((pairs["cohort_ms"].copy(), arrivals_ms, parts))
+        if len(self._unsorted) >= _MOST_UNSORTED:
+            self._sort_all()
 
     @property
     def eras(self) -> tuple[Era, ...]:
         if self._unsorted:
-            self._open_eras(np.concatenate([cohorts_ms for cohorts_ms, _, _ in self._unsorted]))
-            for batch in self._unsorted:
-                self._sort(*batch)
-            self._merge_small_eras()
-            self._unsorted, self._index = [], None
+            self._sort_all()
         return tuple(self._eras)
 
     def keep(self, sieve: Sieve) -> None:
@@ -61,6 +60,13 @@ class History:
         if self._index is None:
             self._index = np.array([self._newest_ms, *(n for era in eras for n in era[:3])])
         return {_INDEX: self._index} | save_piles("era", "", {e.start_ms: e.pile for e in eras})
+
+    def _sort_all(self) -> None:
+        self._open_eras(np.concatenate([cohorts_ms for cohorts_ms, _, _ in self._unsorted]))
+        for batch in self._unsorted:
+            self._sort(*batch)
+        self._merge_small_eras()
+        self._unsorted, self._index = [], None
 
     def _open_eras(self, cohorts_ms: Array) -> None:
         """Only past the newest cohort, so that a correction finds the era that its pair is in."""

@@ -111,6 +111,9 @@ class Join:
             swept = sweep(self._table(), clock_ms)
             yield from self._take_output()
 
+    def set_horizon(self, horizon_ms: int) -> None:
+        self._control["horizon_ms"] = horizon_ms
+
     def take_changes(self) -> RowChanges:
         """The rows that have changed since the last call."""
         touched = np.concatenate([self._touched[:0], *self._unsaved])

@@ -2,6 +2,7 @@
 
 from monitor.config.task import Stream, TaskConfig
 from monitor.core.alerts.alerting import Alerting
+from monitor.core.alerts.notice import Notice
 from monitor.core.arrays import ArrayKey
 from monitor.core.arrival import UNKNOWN
 from monitor.core.catalog import Catalog
@@ -11,6 +12,7 @@ from monitor.core.join import Deltas
 from monitor.core.ledger import Ledger
 from monitor.core.retirement import Holdings, Retirement
 from monitor.core.snapshot import Checkpoint, Snapshot
+from monitor.core.view import WindowView
 from monitor.core.window_set import WindowSet
 
 
@@ -29,7 +31,7 @@ class Scorer:
         self._stats, self.clock_ms = holdings.series, saved.clock_ms
         self._windows = WindowSet(config, catalog, ledger, saved.arrays, saved.clock_ms)
         self.alerting = Alerting(config, catalog, ledger.alerts, saved.arrays, saved.clock_ms)
-        self.alerting.drops.skips_past_drops = not is_replay
+        self.alerting.drops.skips_past_drops = self._windows.keeps_details = not is_replay
         self._retirement = Retirement(
             config, catalog, holdings, self._windows, self.alerting, not is_replay
         )
@@ -45,19 +47,24 @@ class Scorer:
         self.alerting.drops.add(deltas.pairs)
         return self._windows.add(deltas)
 
-    def snapshot(
-        self, judged_at_ms: int | None, ids_held: int, memory_bytes: int, retimed: dict[Stream, int]
-    ) -> Snapshot:
-        """Given the time of day, it first fires and resolves alerts."""
+    def judge(self, now_ms: int | None) -> tuple[dict[str, WindowView], list[Notice]]:
+        """Given the time of day, it fires and resolves alerts. Otherwise they only learn."""
         ledger, names, clock_ms = self._ledger, self._catalog.names, self.clock_ms
         ledger.note_names(names, self._stats)
         activity = {names.series[code]: times for code, times in ledger.predicted_ms.items()}
         self.alerting.learn(activity, clock_ms)
         shown = self._retirement.sweep(clock_ms)
         windows = self._windows.views(shown, self._stats["first_ms"][list(shown)], clock_ms)
-        hindsight, notices = self._windows.hindsight(clock_ms), []
-        if judged_at_ms is not None and clock_ms != UNKNOWN:
-            notices = self.alerting.judge(windows, hindsight, activity, judged_at_ms)
+        if now_ms is None or clock_ms == UNKNOWN:
+            return windows, []
+        look_back = self._windows.hindsight
+        return windows, self.alerting.judge(windows, look_back, activity, clock_ms, now_ms)
+
+    def snapshot(
+        self, judged_at_ms: int | None, ids_held: int, memory_bytes: int, retimed: dict[Stream, int]
+    ) -> Snapshot:
+        ledger, names, clock_ms = self._ledger, self._catalog.names, self.clock_ms
+        windows, notices = self.judge(judged_at_ms)
         mail = self.alerting.outbox.tidy(clock_ms)
         ledger.predicted_ms = {code: ledger.predicted_ms[code] for code in names.series}
         baselines = dict(self.alerting.drops.baselines)
@@ -66,7 +73,7 @@ class Scorer:
             clock_ms,
             ledger.clone(),
             windows,
-            hindsight,
+            self._windows.hindsight(clock_ms),
             baselines,
             mail,
             notices,

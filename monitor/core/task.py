@@ -6,6 +6,7 @@ import numpy as np
 
 from monitor.config.task import STREAMS, Stream, TaskConfig
 from monitor.core.alerts.feeds import arrivals_of
+from monitor.core.alerts.notice import Notice
 from monitor.core.arrays import numbered
 from monitor.core.arrival import UNKNOWN
 from monitor.core.catalog import Catalog
@@ -115,6 +116,14 @@ class Task:
                 self.observer(changes)
         accepted, joined = join.outcomes[LABELS, [ACCEPTED, JOINED]].tolist()
         self.alerting.feeds.observe(arrivals_of(events), accepted, joined, clock_ms)
+
+    def forget_pairs_at_once(self) -> None:
+        """For a replay in which no id comes twice, and each label comes with its prediction."""
+        self._joiner.join.set_horizon(0)
+
+    def judge(self, now_ms: int) -> list[Notice]:
+        """Fires and resolves alerts, for a replay that needs no snapshot."""
+        return self._scorer.judge(now_ms)[1]
 
     def snapshot(self, judged_at_ms: int | None = None) -> Snapshot:
         """Given the time of day, it first fires and resolves alerts."""

@@ -41,6 +41,7 @@ class WindowSet:
             ledger.window_opened_ms[name] = opened_ms
             self._rings[key] = SlidingWindow(window, load_piles(saved, *key), opened_ms)
         self._labelling = self._rings[key]
+        self.keeps_details = True  # A replay keeps its own, which never slide away.
         if catalog.has_lost_segments:
             lost = [slot for slot in range(1, SCORE) if slot not in catalog.kept_slots]
             self._keep(lambda keys: ~np.isin(_groups_of(keys)[1], lost))
@@ -66,7 +67,7 @@ class WindowSet:
             _LABELLING: (changes.predictions, changes.delays),
         }
         for (kind, _), ring in self._rings.items():
-            for cells in filter(None, wanted[kind]):
+            for cells in filter(None, wanted[kind] * (self.keeps_details or kind == _MATRICES)):
                 ring.add(cells, "predicted_ms" if kind == _LABELLING else "counted_ms")
         if changes.matrices:
             self.history.add(changes.matrices, changes.scores)

@@ -1,6 +1,6 @@
 """All of a task's alerts, from the rules to the outbox."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from pydantic import BaseModel
 
@@ -57,14 +57,20 @@ class Alerting:
         self._learned_ms = clock_ms
 
     def judge(
-        self, windows: dict[str, WindowView], hindsight: Hindsight, activity: Activity, now_ms: int
+        self,
+        windows: dict[str, WindowView],
+        look_back: Callable[[int], Hindsight],
+        activity: Activity,
+        clock_ms: int,
+        now_ms: int,
     ) -> list[Notice]:
         """Fires and resolves, and posts a notice of each."""
-        notices, clock_ms = [], hindsight.clock_ms
+        notices = []
         for finding in self._findings(windows, activity, clock_ms, now_ms - clock_ms):
             key, names = finding.alert, self._catalog.names
             rule, fired = rule_of(self._config, key), self.outbox.fired(key)
             notice = write_notice(finding, rule, fired, windows, names, clock_ms)
+            hindsight = look_back(clock_ms)
             cause = likely_cause(notice, self._config, names, self._state.lineages, hindsight)
             notices.append(notice.model_copy(update={"cause": cause}))
             self.outbox.post(notices[-1])

@@ -129,7 +129,7 @@ class Detector:
     def judge(self, clock_ms: int, skip_past_drops: bool = True) -> None:
         """Fires or resolves, as the evidence says."""
         self._saved = None
-        if not self.is_firing:
+        if not self.is_firing and skip_past_drops:
             self._learn(clock_ms)
         changed, self._head["changed"] = int(self._head["changed"]), CAPACITY
         variances = self._variances()
@@ -138,6 +138,8 @@ class Detector:
             self._look_for_drop(
                 clock_ms, 0 if self._state["suspected_ms"] else changed + 1, variances
             )
+        if not (self.is_firing or skip_past_drops):
+            self._learn(clock_ms)  # Any sooner, it would take such a drop for wander.
         # A drop that is already over when it is found only leaves the baseline.
         if self.is_firing and (was_firing or skip_past_drops):
             self._look_for_recovery(clock_ms, variances)
