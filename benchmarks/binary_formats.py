@@ -33,6 +33,22 @@ class Serializing:
         self._producer.produce(topic, value, key, timestamp=timestamp)
 
 
+def as_response(event):
+    output = {"name": "predict", "datatype": "INT32", "shape": [1, 1]}
+    output["contents"] = {"ints": [event["prediction"]]}
+    names = {"model_name": event["model"], "model_version": event["version"], "id": event["id"]}
+    return FORMATS["SELDON"][0](**names, outputs=[output]).SerializeToString()
+
+
+def backlog_in(kind, topics, registry, ids):
+    if kind != "SELDON":
+        writers = [Writer(registry, kind, schema) for schema in FORMATS[kind]]
+        return write_backlog(Serializing(topics, writers), ids)
+    backlog = write_backlog(Serializing(topics, [as_response, json.dumps]), ids)
+    backlog.task["predictions"]["envelope"] = "seldon"
+    return backlog
+
+
 def time_daemon(broker, registry, backlog):
     with fresh_daemon(backlog.task, broker) as daemon:
         daemon.config["kafka"]["schema_registry"] = registry.url
@@ -52,12 +68,11 @@ def time_plain_loop(broker, kind, backlog):
     return cost
 
 
-def binary_formats(broker, topics, runs, ids=1_000_000, kinds=tuple(FORMATS)):
-    """2 million events behind a schema registry: the daemon and a plain loop, in turn."""
+def binary_formats(broker, topics, runs, ids=2_000_000, kinds=tuple(FORMATS)):
+    """4 million events in each binary format: the daemon and a plain loop, in turn."""
     for kind in kinds:
         with Registry() as registry:
-            writers = [Writer(registry, kind, schema) for schema in FORMATS[kind]]
-            backlog = write_backlog(Serializing(topics, writers), ids)
+            backlog = backlog_in(kind, topics, registry, ids)
             costs = [
                 (time_daemon(broker, registry, backlog), time_plain_loop(broker, kind, backlog))
                 for _ in range(runs)

@@ -22,6 +22,26 @@ PROTO = proto_file(
     ),
     proto_message("Label", id="string", time="int64", label="int32", source="string"),
 )
+INFERENCE = proto_file(
+    "v2",
+    proto_message("Contents", bools=None, ints="repeated int32"),
+    proto_message(
+        "Tensor",
+        name="string",
+        datatype="string",
+        shape="repeated int64",
+        parameters=None,
+        contents=".v2.Contents",
+    ),
+    proto_message(
+        "Response",
+        model_name="string",
+        model_version="string",
+        id="string",
+        parameters=None,
+        outputs="repeated .v2.Tensor",
+    ),
+)
 FORMATS = {
     "AVRO": (
         avro_record(
@@ -31,11 +51,17 @@ FORMATS = {
     ),
     "PROTOBUF": (proto_class(PROTO, "Prediction"), proto_class(PROTO, "Label")),
     "JSON": ({"title": "Prediction", "type": "object"}, {"title": "Label", "type": "object"}),
+    "SELDON": (proto_class(INFERENCE, "Response"), None),  # Its labels are plain JSON.
 }
 
 
 def reader(kind, schema, field):
     """Gives a record's id and class."""
+    if kind == "SELDON" and schema:
+        parse = schema.FromString
+        return lambda value: ((event := parse(value)).id, event.outputs[0].contents.ints[0])
+    if kind == "SELDON":
+        return lambda value: ((event := json.loads(value))["id"], event[field])
     if kind == "PROTOBUF":
         frame = 6 if field == "prediction" else 7  # The second message has a longer index.
         return lambda value: ((event := schema.FromString(value[frame:])).id, getattr(event, field))

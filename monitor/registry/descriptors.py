@@ -19,15 +19,16 @@ _UNSERVED_TYPE = re.compile(r"\.?(google\.type\.|confluent\.type\.(?!Decimal$))"
 
 
 def message_type(name: str, /, **fields: tuple[int, str]) -> DescriptorProto:
-    """Each field is a number and a type, such as `string`, `repeated int64` or a message's name."""
+    """Each field is a number and a type, like `string`, `repeated int64` or `.package.Message`."""
     message = DescriptorProto(name=name)
     for field_name, (number, declared) in fields.items():
         label, _, kind = declared.rpartition(" ")
         field = message.field.add(name=field_name, number=number)
         field.label = Field.LABEL_REPEATED if label else Field.LABEL_OPTIONAL
-        field.type = Field.Type.Value(f"TYPE_{kind.upper() if kind.islower() else 'MESSAGE'}")
-        if not kind.islower():
-            field.type_name = kind
+        if kind.startswith("."):
+            field.type, field.type_name = Field.TYPE_MESSAGE, kind
+        else:
+            field.type = Field.Type.Value(f"TYPE_{kind.upper()}")
     return message
 
 
@@ -35,6 +36,13 @@ def build_file(package: str, *messages: DescriptorProto) -> FileDescriptorProto:
     return FileDescriptorProto(
         name=f"{package}.proto", package=package, syntax="proto3", message_type=messages
     )
+
+
+def batch_of(descriptor: Any) -> Any:
+    """Adds to the descriptor's pool a message whose `items` are of its type."""
+    batch = message_type("Batch", items=(1, f"repeated .{descriptor.full_name}"))
+    descriptor.file.pool.Add(build_file("recallwatch_batch", batch))
+    return descriptor.file.pool.FindMessageTypeByName("recallwatch_batch.Batch")
 
 
 def find_message(schema: Schema, indexes: Sequence[int]) -> Any:

@@ -29,14 +29,14 @@ _FILE = build_file(
         name=(1, "string"),
         datatype=(2, "string"),
         shape=(3, "repeated int64"),
-        contents=(5, "Contents"),
+        contents=(5, ".inference.Contents"),
     ),
     message_type(
         "Response",
         model_name=(1, "string"),
         model_version=(2, "string"),
         id=(3, "string"),
-        outputs=(5, "repeated Tensor"),
+        outputs=(5, "repeated .inference.Tensor"),
         raw_output_contents=(6, "repeated bytes"),
     ),
 )

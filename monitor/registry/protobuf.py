@@ -5,19 +5,21 @@ The library's own `json_format` is ten times slower, and leaves out a class that
 
 import base64
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
-from itertools import compress, repeat
+from functools import lru_cache, partial
+from itertools import chain, compress, repeat
 from operator import attrgetter, methodcaller
 from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
+from google.protobuf.wrappers_pb2 import BytesValue
 
 from monitor.registry.client import Schema
-from monitor.registry.descriptors import find_message
+from monitor.registry.descriptors import batch_of, find_message
 from monitor.registry.values import Convert, as_written, convert_within, decimal, to_json
 
+_BATCH_SIZE = 256  # Messages parsed in one call: few enough to stay in the cache.
 _WRAPPERS = "google/protobuf/wrappers.proto"
 # These stand for their one field.
 _TRANSPARENT = ("google.protobuf.Struct", "google.protobuf.ListValue")
@@ -30,19 +32,26 @@ def converter(schema: Schema, indexes: Sequence[int], fields: Collection[str] | 
 
 def message_converter(descriptor: Any, to_values: Callable[[list[Any]], list[Any]]) -> Convert:
     """`to_values` gives None for a message that it cannot take."""
-    parse = GetMessageClass(descriptor).FromString
+    parse = GetMessageClass(batch_of(descriptor)).FromString
 
     def convert(bodies: list[bytes]) -> list[bytes | None]:
-        messages: list[Any] = []
-        for body in bodies:
-            try:
-                messages.append(parse(body))
-            except DecodeError:
-                messages.append(None)
-        values = _convert_present(to_values, messages, [each is not None for each in messages])
-        return [None if value is None else to_json(value) for value in values]
+        if len(bodies) > _BATCH_SIZE:
+            starts = range(0, len(bodies), _BATCH_SIZE)
+            return [text for at in starts for text in convert(bodies[at : at + _BATCH_SIZE])]
+        heads = map(_item_head, map(len, bodies))
+        try:
+            batch: Any = parse(b"".join(chain.from_iterable(zip(heads, bodies, strict=True))))
+        except DecodeError:
+            return [None] if len(bodies) == 1 else [convert([body])[0] for body in bodies]
+        return [None if value is None else to_json(value) for value in to_values(batch.items[:])]
 
     return convert
+
+
+@lru_cache(4096)
+def _item_head(length: int) -> bytes:
+    """The tag of field 1 and the length, as the library writes them."""
+    return BytesValue(value=bytes(length)).SerializeToString()[:-length] or b"\x0a\0"
 
 
 def _convert_present(

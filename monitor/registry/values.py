@@ -1,8 +1,8 @@
 """How the binary formats' values are written as JSON."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
-from itertools import chain, islice
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -43,8 +43,8 @@ def as_written(floats: Sequence[float]) -> list[float]:
 
 
 def convert_within(
-    convert: Callable[[list[Any]], Iterable[Any]], lists: Sequence[Any]
+    convert: Callable[[list[Any]], list[Any]], lists: Sequence[Any]
 ) -> list[list[Any]]:
     """Converts the items of all the lists in one call."""
-    items = iter(convert(list(chain.from_iterable(lists))))
-    return [list(islice(items, count)) for count in map(len, lists)]
+    items, edges = convert(list(chain.from_iterable(lists))), [0, *accumulate(map(len, lists))]
+    return list(map(items.__getitem__, map(slice, edges, edges[1:])))
