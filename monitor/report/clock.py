@@ -52,11 +52,15 @@ class Clock:
             for rule in config.alerts
             if not isinstance(rule, FeedRule) or self._is_timed[rule.feed.partition("_")[0]]
         )
-        if not self.has_times:
+        # Only floors read windows, and each is costly. A task must have one, so it gets a still one.
+        floors = {rule.window for rule in config.alerts if isinstance(rule, FloorRule)}
+        windows = [window for window in config.windows if window.name in floors]
+        if not (floors and self.has_times):
             whole = {"span_ms": LONGEST_DURATION_MS, "clock": "arrival", "delay_ms": 0}
-            changes["windows"] = tuple(w.model_copy(update=whole) for w in config.windows)
-            if any(isinstance(rule, FloorRule) for rule in config.alerts):
-                self.notes.append("With no times, a floor's window holds all the rows so far.")
+            windows = [window.model_copy(update=whole) for window in windows or config.windows[:1]]
+        changes["windows"] = tuple(windows)
+        if floors and not self.has_times:
+            self.notes.append("With no times, a floor's window holds all the rows so far.")
         default_class = self._loader.catalog.default_class
         if default_class is not None and not self._is_timed["labels"]:
             changes["default_label"] = None
