@@ -58,6 +58,10 @@ class Periods:
         codes = {series: code for code, series in self._task.catalog.names.series.items()}
         return int(self._seen[codes[Series(model, version)]])
 
+    @property
+    def all_pairs(self) -> int:
+        return int(self._seen.sum())
+
     def models(
         self, snapshot: Snapshot, threshold: float | None = None, target_recall: float | None = None
     ) -> list[Json]:
@@ -100,9 +104,8 @@ class Periods:
 
     def _number(self, pairs: Array) -> Array:
         if not self._size:
-            self._seen += np.bincount(pairs["series"], pairs["is_first"], len(self._seen)).astype(
-                int
-            )
+            firsts = np.bincount(pairs["series"], pairs["is_first"]).astype(np.int64)
+            self._seen[: len(firsts)] += firsts
             return NO_COUNTS
         if (rows := int(pairs["slot"].max()) + 1) > len(self._by_row):
             self._by_row = np.pad(self._by_row, (0, rows))

@@ -65,7 +65,9 @@ def _epoch_times(column: pa.Array) -> pa.Array:
 def _floats(column: pa.Array) -> pa.Array:
     """pandas makes floats of whole numbers that have gaps. Those must not get an exponent."""
     column = pc.if_else(pc.is_nan(column), None, column)
-    if pc.all(pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2**53))).as_py():
+    if pc.all(
+        pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**53))
+    ).as_py():
         column = column.cast(pa.int64())
     return column.cast(pa.string())
 

@@ -32,6 +32,8 @@ def build_report(request: Request, environ: Mapping[str, str], show: ShowProgres
         clock = Clock(request, loader, rows)
         config = clock.fit(config)
         task = Task(config, Checkpoint(ledger=Ledger(names=loader.catalog.names)), is_replay=True)
+        if rows.are_self_contained():
+            task.forget_pairs_at_once()
         periods = Periods(task, pairs=request.chunk, span_ms=request.every_ms)
         replay = Replay(task, periods, Timeline(rows, clock.shift_ms), request.step)
         replay.run(show)

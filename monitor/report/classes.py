@@ -33,7 +33,9 @@ def _is_fraction(key: Key) -> bool:
 
 def _without_strays(predicted: Counter[Key], actual: Counter[Key]) -> set[Key]:
     """Leaves out what stands among numbered classes for "unknown", such as ?, -1 or 999."""
-    both, counts = predicted.keys() & actual.keys(), predicted + actual
+    counts = predicted + actual
+    # On one row alone, it may be a row of totals or of units.
+    both = {key for key in predicted.keys() & actual.keys() if counts[key] > 2}
     keys = {key for key in counts if not _is_fraction(key)}
     numbers = {key for key in keys if isinstance(key, Decimal)}
     if 2 * sum(counts[key] for key in numbers) <= counts.total():

@@ -52,7 +52,7 @@ class Clock:
             for rule in config.alerts
             if not isinstance(rule, FeedRule) or self._is_timed[rule.feed.partition("_")[0]]
         )
-        # Only floors read windows, and each is costly. A task must have one, so it gets a still one.
+        # Windows are costly, and only floors read them. One that never slides costs least.
         floors = {rule.window for rule in config.alerts if isinstance(rule, FloorRule)}
         windows = [window for window in config.windows if window.name in floors]
         if not (floors and self.has_times):

@@ -7,9 +7,9 @@ import numpy as np
 
 from monitor.config.alerts import FeedRule, FloorRule
 from monitor.config.task import Stream
-from monitor.core.alerts.notice import AlertId
+from monitor.core.alerts.notice import AlertId, Notice
 from monitor.core.merge import NO_EVENTS
-from monitor.core.task import Snapshot, Task
+from monitor.core.task import Task
 from monitor.evaluation.alerts import describe_alert
 from monitor.evaluation.periods import Periods
 from monitor.report.progress import ShowProgress
@@ -37,7 +37,7 @@ class Replay:
                 task.count(events, int(events["arrival_ms"][-1]))
             if clock_ms > task.clock_ms:
                 task.count(NO_EVENTS, clock_ms)
-            self._note_alerts(task.snapshot(judged_at_ms=clock_ms))
+            self._note_alerts(task.judge(clock_ms))
             show("Replaying", stop / len(timeline))
 
     def _steps(self) -> Iterator[tuple[int, int, int]]:
@@ -66,13 +66,14 @@ class Replay:
                     is_due = (due_ms < times_ms[1:]) & (due_ms > self._task.clock_ms)
                     yield from due_ms[is_due][:1].tolist()
 
-    def _note_alerts(self, snapshot: Snapshot) -> None:
-        for notice in snapshot.new_notices:
+    def _note_alerts(self, notices: list[Notice]) -> None:
+        for notice in notices:
             key, alert = notice.alert, describe_alert(notice)
             if notice.reason:
                 self._firing.pop(key)["resolved_at"] = alert["resolved_at"]
                 continue
-            joined = snapshot.ledger.outcomes["predictions"]["joined"]
-            alert["pairs"] = self._periods.pairs(*key.series) if key.model else joined
+            alert["pairs"] = (
+                self._periods.pairs(*key.series) if key.model else self._periods.all_pairs
+            )
             self._firing[key] = alert
             self.alerts.append(alert)

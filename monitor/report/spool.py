@@ -44,8 +44,10 @@ class Spool:
         return taken.view(EVENT)
 
     def column(self, name: str) -> Array:
-        parts = (stretch.view(EVENT)[name].copy() for _, stretch in self._stretches(0, len(self)))
-        return np.concatenate(list(parts))
+        column = np.empty(len(self), EVENT[name])
+        for start, stretch in self._stretches(0, len(self)):
+            column[start : start + len(stretch)] = stretch.view(EVENT)[name]
+        return column
 
     def close(self) -> None:
         with contextlib.suppress(OSError):  # A full disk fails the last write again.

@@ -32,6 +32,14 @@ class Rows:
     def own_labels(self) -> slice:
         return slice(len(self.labels), None)
 
+    def are_self_contained(self) -> bool:
+        """Whether no row bears on another, so that the join need remember none."""
+        if len(self.times_ms) > len(self.labels):
+            return False
+        keys = self.spool.column("key_low")
+        keys.sort()
+        return not (keys[1:] == keys[:-1]).any()
+
     def ids(self) -> Array:
         """A number for each row's id. 64 bits of hash decide, which the join does not rest on."""
         return distinct(self.spool.column("key_low").view(np.int64))[0]
@@ -93,8 +101,8 @@ class Timeline:
     def __init__(self, rows: Rows, shift_ms: int) -> None:
         self._spool, self._predictions = rows.spool, len(rows.labels)
         self._labels = np.append(rows.labels, np.uint8(NO_CLASS))
-        self.times_ms, self._order = rows.times_ms + shift_ms, None
-        if len(rows.times_ms) > self._predictions or (np.diff(self.times_ms) < 0).any():
+        self.times_ms, self._order = rows.times_ms + shift_ms if shift_ms else rows.times_ms, None
+        if len(rows.times_ms) > self._predictions or (rows.times_ms[1:] < rows.times_ms[:-1]).any():
             labels_first = np.roll(self.times_ms, -self._predictions)
             self._order = (np.argsort(labels_first, kind="stable") + self._predictions) % len(self)
             self.times_ms = self.times_ms[self._order]
