@@ -1,18 +1,19 @@
 """Finds examples of the rows that the join counted as repeated, or never paired."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
 from monitor.config.task import Stream, TaskConfig
 from monitor.config.values import format_duration, format_rough_duration
 from monitor.core.counts import SERIES_BITS, distinct
-from monitor.core.events import LABEL
+from monitor.core.events import DELETION, LABEL
 from monitor.core.jit import Array
 from monitor.core.ledger import Ledger
 from monitor.core.rows import NO_CLASS
-from monitor.report.problems import Account
-from monitor.report.timeline import Rows
+from monitor.report.problems import EXAMPLES, Account
+from monitor.report.timeline import Rows, compact
 
 _NONE = -1
 
@@ -23,65 +24,74 @@ class Leftovers:
     def __init__(self, rows: Rows, config: TaskConfig, accounts: Mapping[Stream, Account]) -> None:
         self._rows, self._config, self._accounts = rows, config, accounts
 
+    @cached_property
+    def _ids(self) -> Array:
+        return self._rows.ids()
+
+    @cached_property
+    def _predictions(self) -> Array:
+        return compact(np.arange(len(self._rows.labels)))
+
+    @cached_property
+    def _labels(self) -> Array:
+        is_label = self._rows.spool.column("kind") == LABEL
+        is_label[self._rows.predictions] = self._rows.labels != NO_CLASS
+        return compact(np.flatnonzero(is_label))
+
     def account_for(self, ledger: Ledger, is_joined: bool) -> None:
         predictions, labels = ledger.outcomes["predictions"], ledger.outcomes["labels"]
-        unlabelled = predictions["accepted"] - predictions["joined"]
-        unpredicted = labels["accepted"] - labels["joined"]
-        repeated = predictions["duplicate"] + predictions["revised"]
-        # In a joined file, each model's row repeats the label.
-        relabelled = labels["revised"] + (0 if is_joined else labels["duplicate"])
-        self._accounts["labels"].add(
-            "deleted", "deleted a label", np.zeros(0), count=labels["deleted"]
-        )
-        if not (unlabelled or unpredicted or repeated or relabelled):
-            return
-        rows = self._rows
-        self._ids, self._numbers = rows.ids(), rows.spool.column("offset")
-        of_predictions = np.arange(len(rows.labels))
-        own = np.flatnonzero(rows.spool.column("kind") == LABEL)
-        of_labels = np.concatenate([np.flatnonzero(rows.labels != NO_CLASS), own])
-        if unlabelled:
-            summary = "never joined: no label"
-            if self._config.default_label:
+        rows, config = self._rows, self._config
+        if count := predictions["accepted"] - predictions["joined"]:
+            summary, waiting = "never joined: no label", self._predictions
+            if config.default_label:
                 summary += ", and too new for the default; --labels-complete applies it"
-                due_ms = rows.times_ms.max() - self._config.default_after_ms
-                of_waiting = of_predictions[rows.times_ms[rows.predictions] > due_ms]
-            else:
-                of_waiting = of_predictions
-            self._note_unjoined("predictions", summary, unlabelled, of_waiting, of_labels)
-        if unpredicted:
+                due_ms = rows.times_ms.max() - config.default_after_ms
+                waiting = waiting[rows.times_ms[rows.predictions] > due_ms]
+            self._note_unjoined("predictions", summary, count, waiting, self._labels)
+        if count := labels["accepted"] - labels["joined"]:
             summary = "never joined: no prediction"
-            self._note_unjoined("labels", summary, unpredicted, of_labels, of_predictions)
-        if repeated:
+            self._note_unjoined("labels", summary, count, self._labels, self._predictions)
+        if count := predictions["duplicate"] + predictions["revised"]:
             summary = "repeat a model's id, of which only the latest counts"
             summary += "; --no-ids counts every row" * is_joined
             series = rows.spool.column("series")[rows.predictions]
-            keys = self._ids[rows.predictions] << SERIES_BITS | series
-            self._note_repeats("predictions", summary, repeated, of_predictions, keys)
-        if relabelled:
+            keys = self._ids[rows.predictions].astype(np.int64) << SERIES_BITS | series
+            self._note_repeats("predictions", summary, count, self._predictions, keys)
+        # In a joined file, each model's row repeats the label.
+        if count := labels["revised"] + (0 if is_joined else labels["duplicate"]):
             summary = f"{'change' if is_joined else 'repeat'} an id's label; the latest counts"
             classes = np.concatenate([rows.labels, rows.spool.column("value")[rows.own_labels]])
-            keys, values = self._ids[of_labels], classes[of_labels] if is_joined else None
-            self._note_repeats("labels", summary, relabelled, of_labels, keys, values)
+            keys = self._ids[self._labels].astype(np.int64)
+            values = classes[self._labels] if is_joined else None
+            self._note_repeats("labels", summary, count, self._labels, keys, values)
+        if count := labels["deleted"]:
+            examples = self._numbers(np.flatnonzero(rows.spool.column("kind") == DELETION))
+            self._accounts["labels"].add("deleted", "delete a label", examples, count=count)
+
+    def _numbers(self, indexes: Array) -> Array:
+        """Where the first few of some rows stand in their file."""
+        return self._rows.spool.take(indexes[:EXAMPLES])["offset"] if len(indexes) else indexes
 
     def _note_unjoined(
         self, stream: Stream, summary: str, count: int, own: Array, others: Array
     ) -> None:
         times_ms, horizon_ms = self._rows.times_ms, self._config.horizon_ms
-        partners = np.full((2, self._ids.max() + 1), _NONE)  # Each id's first and last.
-        partners[0, self._ids[others[::-1]]], partners[1, self._ids[others]] = others[::-1], others
-        apart_ms = np.minimum(*(abs(times_ms[p[self._ids[own]]] - times_ms[own]) for p in partners))
-        is_alone = partners[0, self._ids[own]] == _NONE
-        is_late = ~is_alone & (apart_ms > horizon_ms)
-        late, account = min(count, int(is_late.sum())), self._accounts[stream]
-        account.add("never_joined", summary, self._numbers[own[is_alone]], count=count - late)
+        partners = np.full(self._ids.max() + 1, _NONE, others.dtype)
+        late = own
+        for order in (others, others[::-1]):  # Each id's last, and then its first.
+            partners[self._ids[order]] = order
+            late = late[partners[self._ids[late]] != _NONE]
+            apart_ms = abs(times_ms[partners[self._ids[late]]] - times_ms[late])
+            late, apart_ms = late[apart_ms > horizon_ms], apart_ms[apart_ms > horizon_ms]
+        alone, account = own[partners[self._ids[own]] == _NONE], self._accounts[stream]
+        account.add("never_joined", summary, self._numbers(alone), count=max(0, count - len(late)))
         account.add(
             "past_horizon",
-            f"never joined: further from the other half than the horizon, "
+            "never joined: further from the other half than the horizon, "
             f"{format_duration(horizon_ms)}; raise it with --horizon",
-            self._numbers[own[is_late]],
-            lambda index: f"{format_rough_duration(int(apart_ms[is_late][index]))} apart",
-            late,
+            self._numbers(late),
+            lambda index: f"{format_rough_duration(int(apart_ms[index]))} apart",
+            min(count, len(late)),
         )
 
     def _note_repeats(
@@ -96,13 +106,12 @@ class Leftovers:
         """With `values`, only a row whose value differs is a repeat."""
         codes, firsts = distinct(keys)
         values = own if values is None else values
-        repeats = np.flatnonzero(values != values[firsts[codes]])
-        account = self._accounts[stream]
-        originals = self._numbers[own[firsts[codes[repeats]]]]
+        repeats = np.flatnonzero(values != values[firsts[codes]])[:EXAMPLES]
+        account, originals = self._accounts[stream], self._numbers(own[firsts[codes[repeats]]])
         account.add(
             "repeated",
             summary,
-            self._numbers[own[repeats]],
+            self._numbers(own[repeats]),
             lambda index: f"the id of {account.place(originals[index])}",
             count,
         )

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.config.task import TaskConfig
@@ -32,6 +33,10 @@ _REMEDIES = REMEDIES | {
     Cause.no_class: "there is no class; a score alone needs a --threshold",
     Cause.unknown_class: "not one of the classes; if it is one, list them with --classes",
 }
+_NOT_THE_LABELS_FAULT = [
+    *(Cause.no_class, Cause.bad_id),
+    *(Cause.malformed_json, Cause.not_an_object, Cause.too_deep, Cause.too_large),
+]
 
 
 def _ahead(items: Iterator[Item]) -> Iterator[Item]:
@@ -83,6 +88,7 @@ class Loader:
             self.accounts["predictions"].problems.pop("no_score", None)
         rows = Rows(self._spool, *map(np.concatenate, (self._times_ms, self._inline_labels)))
         del self._times_ms, self._inline_labels
+        pa.default_memory_pool().release_unused()
         return rows
 
     def _blocks(
@@ -137,12 +143,6 @@ class Loader:
         events = events if is_kept.all() else events.compress(is_kept)
         self._spool.append(events)
         self._times_ms.append(events["time_ms"].copy())
-
-
-_NOT_THE_LABELS_FAULT = [
-    *(Cause.no_class, Cause.bad_id),
-    *(Cause.malformed_json, Cause.not_an_object, Cause.too_deep, Cause.too_large),
-]
 
 
 def _account_for_ragged(account: Account, batch: Batch) -> None:

@@ -1,14 +1,18 @@
 """Feeds the core as the daemon would have, and judges the alerts at each step."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from monitor.config.alerts import FeedRule, FloorRule
-from monitor.config.task import Stream
+from monitor.config.task import Stream, TaskConfig
+from monitor.core.alerts.floors import FIRING_CHANCE
 from monitor.core.alerts.notice import AlertId, Notice
+from monitor.core.jit import Array
 from monitor.core.merge import NO_EVENTS
+from monitor.core.scores import hit_rate_at
 from monitor.core.task import Task
 from monitor.evaluation.alerts import describe_alert
 from monitor.evaluation.periods import Periods
@@ -20,13 +24,28 @@ _STEPS_PER_FLOOR_WINDOW = 4
 _SILENCES: dict[str, Stream] = {"predictions_stopped": "predictions", "labels_stalled": "labels"}
 
 
+def _risky_times_ms(
+    config: TaskConfig, floors: list[FloorRule], timeline: Timeline
+) -> Array | None:
+    """When a window comes to hold enough errors for a floor to fire. None if any time may."""
+    if config.default_label or any(window.delay_ms for window in config.windows):
+        return None
+    chance_of_error = min(1 - hit_rate_at(rule.metric, rule.below) for rule in floors)
+    fewest = math.ceil(math.log(FIRING_CHANCE, chance_of_error) - 1e-9)
+    errors_ms = timeline.possible_errors_ms()
+    lasts_ms = errors_ms[fewest - 1 :]
+    return np.asarray(lasts_ms[lasts_ms - errors_ms[: len(lasts_ms)] <= config.reach_ms])
+
+
 class Replay:
     def __init__(self, task: Task, periods: Periods, timeline: Timeline, step: int | None) -> None:
         self._task, self._periods, self._timeline = task, periods, timeline
         self.step_rows = step or min(_LONGEST_STEP, max(_SHORTEST_STEP, len(timeline) // _STEPS))
-        floors = {rule.window for rule in task.config.alerts if isinstance(rule, FloorRule)}
-        spans_ms = [window.span_ms for window in task.config.windows if window.name in floors]
-        self.step_ms = min(spans_ms) // _STEPS_PER_FLOOR_WINDOW if spans_ms else None
+        config = task.config
+        floors = [rule for rule in config.alerts if isinstance(rule, FloorRule)]
+        shortest_ms = min(window.span_ms for window in config.windows)  # Only floors have any.
+        self.step_ms = shortest_ms // _STEPS_PER_FLOOR_WINDOW if floors else None
+        self._risky_ms = _risky_times_ms(config, floors, timeline) if floors else None
         self.alerts: list[dict[str, Any]] = []
         self._firing: dict[AlertId, dict[str, Any]] = {}
 
@@ -46,11 +65,20 @@ class Replay:
         while start < len(times_ms):
             clock_ms = int(times_ms[min(start + self.step_rows, len(times_ms)) - 1])
             if self.step_ms:
-                clock_ms = min(clock_ms, int(times_ms[start]) + self.step_ms)
+                clock_ms = min(clock_ms, self._next_risk_ms(int(times_ms[start])) + self.step_ms)
             clock_ms = min([clock_ms, *self._silences(start, clock_ms)])
             stop = int(times_ms.searchsorted(clock_ms, side="right"))
             yield start, stop, clock_ms
             start = stop
+
+    def _next_risk_ms(self, from_ms: int) -> int:
+        """The first time from which a floor could fire or resolve. It spares a sparse file."""
+        if self._risky_ms is None or any(key.window for key in self._firing):
+            return from_ms
+        index = self._risky_ms.searchsorted(from_ms - self._task.config.reach_ms)
+        if index == len(self._risky_ms):
+            return int(self._timeline.times_ms[-1])
+        return max(from_ms, int(self._risky_ms[index]) - (self.step_ms or 0))
 
     def _silences(self, start: int, until_ms: int) -> Iterator[int]:
         """When a feed will have been silent for too long. Its next event would hide that."""

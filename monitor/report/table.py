@@ -25,16 +25,14 @@ def _time(text: str) -> str:
     return text[:19].replace("T", " ")
 
 
-def _table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
-    """Never wrapped or cut, so that it can be piped. The first `left` columns are text."""
+def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Never wrapped or cut, so that it can be piped. The first column is text."""
     rows = [[_plain(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     yield ""
     for row in rows:
         pads = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        cells = (
-            c + p if i < left else p + c for i, (c, p) in enumerate(zip(row, pads, strict=True))
-        )
+        cells = (c + p if i == 0 else p + c for i, (c, p) in enumerate(zip(row, pads, strict=True)))
         yield "  " + "  ".join(cells).rstrip()
 
 

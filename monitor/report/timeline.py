@@ -16,6 +16,11 @@ _FETCHED_AT_ONCE = 1 << 19
 _NEVER = np.iinfo(np.int64).max
 
 
+def compact(indexes: Array) -> Array:
+    """Halves the memory of what is kept for each row."""
+    return indexes.astype(np.int32) if indexes.max(initial=0) < 2**31 else indexes
+
+
 @dataclass
 class Rows:
     """The spool holds the predictions, and then any labels that are rows of their own."""
@@ -42,7 +47,7 @@ class Rows:
 
     def ids(self) -> Array:
         """A number for each row's id. 64 bits of hash decide, which the join does not rest on."""
-        return distinct(self.spool.column("key_low").view(np.int64))[0]
+        return compact(distinct(self.spool.column("key_low").view(np.int64))[0])
 
 
 def _fill_from_neighbours(times_ms: Array) -> None:
@@ -103,13 +108,23 @@ class Timeline:
         self._labels = np.append(rows.labels, np.uint8(NO_CLASS))
         self.times_ms, self._order = rows.times_ms + shift_ms if shift_ms else rows.times_ms, None
         if len(rows.times_ms) > self._predictions or (rows.times_ms[1:] < rows.times_ms[:-1]).any():
-            labels_first = np.roll(self.times_ms, -self._predictions)
-            self._order = (np.argsort(labels_first, kind="stable") + self._predictions) % len(self)
+            order = np.argsort(np.roll(self.times_ms, -self._predictions), kind="stable")
+            order += self._predictions
+            order %= len(self)
+            self._order = compact(order)
             self.times_ms = self.times_ms[self._order]
         self._fetched, self._fetched_from = np.empty(0, EVENT), 0
 
     def __len__(self) -> int:
         return len(self.times_ms)
+
+    def possible_errors_ms(self) -> Array:
+        """The times of the rows that may make a wrong pair, in order."""
+        is_right = np.zeros(len(self), bool)
+        is_right[: self._predictions] = (
+            self._labels[:-1] == self._spool.column("value")[: self._predictions]
+        )
+        return np.asarray(self.times_ms[~is_right[self._indexes(0, len(self))]])
 
     def times_of(self, is_labels: bool, start: int, stop: int) -> Array:
         """When one stream's own rows arrive."""

@@ -49,6 +49,16 @@ def test_a_floor_is_judged_often_enough_for_its_window(write, report):
     assert alert["trials"] == sum(row["label"] for row in rows)
 
 
+def test_a_floor_fires_on_the_fewest_errors_that_can_show_it(write, report):
+    config = write("c.yaml", "tasks: {fraud: {alerts: [{metric: recall, below: 0.8}]}}")
+    rows = [
+        {"time": at(minutes=14 * n), "prediction": int(not 500 <= n < 505), "label": 1}
+        for n in range(999)
+    ]
+    (alert,) = alerts(report(write("a.csv", rows), "--config", config))
+    assert (alert["pairs"], alert["hits"], alert["trials"], alert["resolved"]) == (505, 0, 5, True)
+
+
 def test_a_stall_fires_when_the_daemon_would_have_noticed(write, report):
     rows = traffic(900)
     labels = write("b.csv", only(rows[:600] + rows[700:], "id", "time", "label"))
