@@ -5,8 +5,8 @@ import time
 
 import aiohttp
 
-from benchmarks.backlog import PREDICTION
-from benchmarks.measure import cost_of, events_counted, fresh_daemon, report
+from benchmarks.backlog import History, stamp_of
+from benchmarks.measure import cost_of, events_counted, fresh_daemon, report, verdict
 
 
 async def post_all(url, bodies, connections):
@@ -30,17 +30,16 @@ def time_posts(bodies, events, connections):
         asyncio.run(post_all(url, bodies, connections))
         cost = cost_of(daemon.process, started_at)
         assert events_counted(daemon) == events
-    cost.cpu_seconds -= idle.cpu_seconds
-    return cost
+    return cost.since(idle)
 
 
-def http(_broker, _topics, runs):
+def http(_broker, _topics, runs, scale):
     """Predictions over HTTP, by events a request and open connections."""
-    for size, connections, events in ((1000, 4, 2_000_000), (1, 32, 10_000), (1, 1, 1000)):
-        lines = [
-            PREDICTION % (f"{n:036}", "2027-01-01T00:00:00.000Z", 1, 0.9, "eu-west")
-            for n in range(events)
-        ]
-        bodies = ["\n".join(lines[n : n + size]).encode() for n in range(0, events, size)]
+    for size, connections, full_size in ((1000, 4, 2_000_000), (1, 32, 10_000), (1, 1, 1000)):
+        events = round(full_size * scale)
+        lines = History(events).predictions(slice(None), stamp_of(time.time() * 1000))
+        bodies = [b"\n".join(lines[n : n + size]) for n in range(0, events, size)]
         costs = [time_posts(bodies, events, connections) for _ in range(runs)]
-        report(f"{size} each, on {connections}", events, costs)
+        rate = report(f"{size} each, on {connections}", events, costs)
+        if size > 1:
+            print(f"  Against 200,000 a second in batches: {verdict(rate >= 200_000)}")

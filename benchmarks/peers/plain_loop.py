@@ -2,17 +2,15 @@
 
 It keeps nothing on disk, and has no windows, expiry, corrections or metrics, so it does less work
 than the daemon. Its consumer fetches as much at a time as the daemon's does.
-
-    python -m benchmarks.plain_loop BROKER PREDICTIONS_TOPIC LABELS_TOPIC EVENTS
 """
 
-import json
-import sys
 from collections import Counter
 from datetime import datetime
 
 from kafka import KafkaConsumer, TopicPartition
 from pydantic import BaseModel
+
+from benchmarks.peers import Job
 
 
 class Prediction(BaseModel):
@@ -30,9 +28,9 @@ class Label(BaseModel):
     label: int
 
 
-def drain(broker, predictions_topic, labels_topic, events):
+def drain(job):
     consumer = KafkaConsumer(
-        bootstrap_servers=broker,
+        bootstrap_servers=job.broker,
         auto_offset_reset="earliest",
         isolation_level="read_committed",
         metrics_enabled=False,
@@ -40,30 +38,31 @@ def drain(broker, predictions_topic, labels_topic, events):
         max_partition_fetch_bytes=1 << 20,
         fetch_max_bytes=4 << 20,
     )
-    topics = (predictions_topic, labels_topic)
+    topics = (job.predictions, job.labels)
     consumer.assign(
         [TopicPartition(t, p) for t in topics for p in consumer.partitions_for_topic(t)]
     )
-    predictions, labels, matrix = {}, {}, Counter()
-    while events:
-        for partition, records in consumer.poll(1000).items():
-            events -= len(records)
-            if partition.topic == predictions_topic:
+    predictions, labels, counts, events = {}, {}, Counter(), 0
+    while events < job.events:
+        polled = consumer.poll(1000)
+        if polled and not job.has_time():
+            break
+        for partition, records in polled.items():
+            events += len(records)
+            if partition.topic == job.predictions:
                 for record in records:
                     event = Prediction.model_validate_json(record.value)
-                    predictions[event.id] = event.prediction
+                    predictions[event.id] = cell = event.model, event.version, event.prediction
                     if event.id in labels:
-                        matrix[labels[event.id], event.prediction] += 1
+                        counts[cell, labels[event.id]] += 1
             else:
                 for record in records:
                     event = Label.model_validate_json(record.value)
                     labels[event.id] = event.label
                     if event.id in predictions:
-                        matrix[event.label, predictions[event.id]] += 1
-    return matrix
+                        counts[predictions[event.id], event.label] += 1
+    job.finish(events, counts)
 
 
 if __name__ == "__main__":
-    counts = drain(*sys.argv[1:4], int(sys.argv[4]))
-    print(json.dumps([[str(a), str(p), n] for (a, p), n in counts.items()]), flush=True)
-    sys.stdin.read()  # Stays, so that it can be measured.
+    drain(Job.given())
