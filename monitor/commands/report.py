@@ -60,7 +60,7 @@ def add_to(commands: Commands) -> None:
     add("--format", choices=("table", "json", "html"), help="default: table, or as --output ends")
     add("-o", "--output", metavar="FILE", type=Path, help="write here, and not to standard output")
     add("--fail-on-alert", action="store_true", help=f"exit with {ALERT_FIRED} if any alert fired")
-    add("--step", metavar="N", type=count, help="judge alerts every N rows (default: 1,000 times)")
+    add("--step", metavar="N", type=count, help="judge alerts every N rows (default: 500 times)")
 
     add = report.add_argument_group("columns", "Each defaults to its flag's name.").add_argument
     for flag, text in _COLUMNS.items():

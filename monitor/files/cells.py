@@ -130,7 +130,11 @@ def as_fields(
 ) -> Fields:
     """`columns` are text. An empty cell is null, as are the words that `missing` gives its path."""
     spans = np.zeros((length, len(paths)), SPAN)
-    filled = {path: columns[path].fill_null("") for path in paths if path in columns and length}
+    filled = {
+        path: column.fill_null("") if column.null_count else column
+        for path, column in columns.items()
+        if length
+    }
     contents = [column.buffers()[2] or b"" for column in filled.values()]
     data, base = as_bytes(b"".join(contents)), 0
     for (path, column), content in zip(filled.items(), contents, strict=True):

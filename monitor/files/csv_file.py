@@ -1,6 +1,7 @@
 """CSV, with any of the usual separators. Cells are read as text, so ids keep every digit."""
 
 import csv
+import re
 from collections import deque
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -108,6 +109,8 @@ class CsvFile(DataFile):
                 ),
             )
         except pa.ArrowInvalid as error:
+            if re.search("Could not skip initial|Empty CSV", str(error)):
+                return  # It ends with its header.
             if "straddl" not in str(error):
                 raise
             raise UserError(

@@ -19,7 +19,7 @@ from monitor.evaluation.periods import Periods
 from monitor.report.progress import ShowProgress
 from monitor.report.timeline import Timeline
 
-_STEPS, _SHORTEST_STEP, _LONGEST_STEP = 1000, 10, 50_000
+_STEPS, _SHORTEST_STEP, _LONGEST_STEP = 500, 10, 50_000
 _STEPS_PER_FLOOR_WINDOW = 4
 _SILENCES: dict[str, Stream] = {"predictions_stopped": "predictions", "labels_stalled": "labels"}
 

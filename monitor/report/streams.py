@@ -40,7 +40,8 @@ class FileDecoder:
             [*decoder.paths_of("score"), *decoder.paths_of("scores")] if is_scored else []
         )
         self._missing = dict.fromkeys([*self._times, *self._scores], MISSING_WORDS)
-        not_classes = MISSING_WORDS - set(map(class_key, config.classes))
+        aliases = (config.predictions if is_scored else config.labels).aliases
+        not_classes = MISSING_WORDS - set(map(class_key, [*config.classes, *aliases]))
         self._missing |= dict.fromkeys(self.class_paths, not_classes)
         others = {*self._missing, *config.segments}
         unused = set() if needs_ids else set(decoder.paths_of("id")) - others

@@ -141,6 +141,6 @@ def report_text(report: Json) -> str:
     lines += report["notes"]
     lines.append(
         f"Alerts fired: {len(alerts_of(report))}. They were judged every {step['rows']:,} rows"
-        + (f", and at least every {step['seconds']:g} s." if step["seconds"] else ".")
+        + (f", and floors every {step['seconds']:g} s." if step["seconds"] else ".")
     )
     return "\n".join(map(_plain, lines)) + "\n"

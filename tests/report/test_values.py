@@ -47,6 +47,7 @@ def test_a_class_that_first_appears_late_is_counted(write, report, monkeypatch, 
     ("content", "flags", "message"),
     [
         ("prediction,label\n", [], "it has no rows"),
+        ("prediction,label", [], "it has no rows"),
         ("prediction,label\n1,\n", [], "no prediction has a label"),
         ("prediction,truth\n1,1\n", [], 'has no column "label", but has prediction, truth'),
         ("score,label\n0.9,1\n", [], "give --score and --threshold"),
@@ -74,6 +75,12 @@ def test_flags_name_the_columns(write, report):
     assert total(result) == {("fraud", "fraud"): 1, ("ok", "fraud"): 1, ("fraud", "ok"): 1}
     segments = result["models"][0]["segments"]["land"]
     assert {value: scores["pairs"] for value, scores in segments.items()} == {"EU": 1, "NA": 2}
+
+
+def test_a_word_for_no_value_may_be_given_a_meaning(write, report):
+    config = write("config.yaml", "tasks: {fraud: {labels: {aliases: {none: 0}}}}")
+    path = write("a.csv", "prediction,label\n1,None\n1,NA\n")
+    assert total(report(path, "--config", config)) == {("0", "1"): 1}
 
 
 def test_the_highest_class_score_is_the_prediction(write, report):
