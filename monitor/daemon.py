@@ -8,20 +8,22 @@ from collections.abc import Callable
 from structlog.typing import FilteringBoundLogger
 
 from monitor import __version__
+from monitor.cluster.replica import Replica
 from monitor.config.daemon import Config
 from monitor.core.catalog import reconcile_classes
 from monitor.errors import UserError
 from monitor.notify.courier import Courier
 from monitor.notify.notifier import Notifier, status_link
 from monitor.notify.receivers import receivers_of
+from monitor.solo import SoloWatch
 from monitor.sources.kafka_progress import Offsets, ProgressReporter
 from monitor.store.folder import lock_state
 from monitor.warmup import warm_up
-from monitor.watch import Watch
+from monitor.watch import IDLE_COMMIT_S, Watch
 from monitor.web.board import Board
 from monitor.web.server import serve
 
-_NEEDS_RESTART = ("state_dir", "log")
+_NEEDS_RESTART = ("state_dir", "log", "cluster")
 
 
 class Daemon:
@@ -38,7 +40,11 @@ class Daemon:
         """Blocks until `stop`. Raises UserError if it cannot start."""
         config = self.board.config
         with lock_state(config.state_dir), serve(self.board, self._log):
-            self._log.info("listening", address=f"http://{self.board.address}", version=__version__)
+            self._log.info(
+                "listening",
+                address=f"{config.web.scheme}://{self.board.address}",
+                version=__version__,
+            )
             warm_up()
             self._adopt(config)
             while not self._is_stopping:
@@ -65,7 +71,7 @@ class Daemon:
     def _turn(self) -> None:
         self.board.turned_at = time.monotonic()
         watches = self.board.watches.values()
-        wait_s = min(watch.due_at for watch in watches) - time.monotonic()
+        wait_s = min(IDLE_COMMIT_S, min(watch.due_at for watch in watches) - time.monotonic())
         with contextlib.suppress(queue.Empty):
             self._inbox.get(timeout=max(0.0, wait_s))()
         self._take_work()
@@ -81,7 +87,8 @@ class Daemon:
     def _adopt(self, config: Config) -> None:
         """Restarts what the config changes. A task is reopened from its saved state."""
         board, running = self.board, self.board.config
-        if (config.notify, config.web.external_url) != (running.notify, running.web.external_url):
+        link = status_link(config, board.address)
+        if (config.notify, link) != (running.notify, status_link(running, board.address)):
             self._stop_notifier()
         board.turned_at = None  # A large state may take minutes to open.
         is_same_kafka = config.kafka == running.kafka
@@ -90,16 +97,20 @@ class Daemon:
         board.config = config
         receivers = receivers_of(config.notify)
         for name in config.tasks:
-            watch = board.watches.get(name) or Watch(name, config, self._inbox.put, self._log)
+            watch = board.watches.get(name) or self._open(name, config)
             watch.address_to([receiver.name for receiver in receivers])
             board.watches = board.watches | {name: watch}
         if self._notifier is None:
-            link = status_link(config, board.address)
-            board.couriers = [Courier(r, lambda: board.watches, link, self._log) for r in receivers]
+            board.couriers = [Courier(r, board.mailboxes, link, self._log) for r in receivers]
             self._notifier = Notifier(board.couriers, self._log)
         if self._reporter:
             self._reporter.stop()
         self._reporter = ProgressReporter(config.kafka, self._saved_offsets, self._log)
+
+    def _open(self, name: str, config: Config) -> Watch:
+        if config.cluster:
+            return Replica(name, config, self._log)
+        return SoloWatch(name, config, self._inbox.put, self._log)
 
     def _stop_notifier(self) -> None:
         if self._notifier:

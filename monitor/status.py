@@ -1,11 +1,13 @@
 """How a task is doing, as the routes and the metrics show it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from monitor.config.task import Stream
 from monitor.config.values import format_duration
-from monitor.core.task import Snapshot
+from monitor.core.events import InputId, Position
+from monitor.core.snapshot import Snapshot
 
 
 class PartitionStatus(NamedTuple):
@@ -14,6 +16,25 @@ class PartitionStatus(NamedTuple):
     partition: int
     offset: int | None  # The next to be counted.
     end: int
+
+
+def partition_statuses(
+    snapshot: Snapshot, ends: Mapping[InputId, Position]
+) -> list[PartitionStatus]:
+    saved, statuses = dict(snapshot.ledger.positions), []
+    for key, end in ends.items():
+        offset = saved[key].offset if key in saved and saved[key].origin == end.origin else None
+        topic = snapshot.config.topics[key.stream]
+        statuses.append(PartitionStatus(key.stream, topic, key.partition, offset, end.offset))
+    return statuses
+
+
+class Share(NamedTuple):
+    """What one replica of a cluster does for a task."""
+
+    is_leader: bool
+    shards: int
+    ids_held: int
 
 
 @dataclass(frozen=True)
@@ -25,6 +46,7 @@ class Status:
     input_problem: str | None
     storage_problem: str | None
     partitions: list[PartitionStatus]
+    share: Share | None = None  # Unless it leads, its snapshot has nothing but the clock.
 
     @property
     def problem(self) -> str | None:

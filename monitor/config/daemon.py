@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from monitor.config.cluster import ClusterConfig
 from monitor.config.kafka import KafkaConfig
 from monitor.config.notify import NotifyConfig
 from monitor.config.section import KeyedError, Section
@@ -21,6 +22,7 @@ class LogConfig(Section):
 class Config(Section):
     tasks: dict[str, TaskConfig] = Field(min_length=1)
     kafka: KafkaConfig = KafkaConfig()
+    cluster: ClusterConfig | None = None
     state_dir: Annotated[Path, AfterValidator(Path.expanduser)] = Path("state")
     web: WebConfig = WebConfig()
     notify: NotifyConfig = NotifyConfig()
@@ -35,6 +37,12 @@ class Config(Section):
                     ("tasks", name), 'is not a task name; use letters, digits, ".", "_" and "-"'
                 )
             takes_http = len(task.topics) < len(STREAMS)
+            if takes_http and self.cluster:
+                stream = next(stream for stream in STREAMS if stream not in task.topics)
+                raise KeyedError(
+                    ("tasks", name, stream, "topic"),
+                    "is needed, as a cluster reads only from Kafka; add it, or remove cluster",
+                )
             if takes_http and not self.web.listen.is_loopback and self.web.token is None:
                 raise KeyedError(
                     ("web", "token"),

@@ -67,7 +67,7 @@ class SecretSection(Section):
 
 def _read_secret(key: str, path: Path) -> str:
     try:
-        secret = path.expanduser().read_text().strip()
+        secret = path.expanduser().read_text("utf-8-sig").strip()
     except (OSError, ValueError, RuntimeError) as error:
         reason = getattr(error, "strerror", "it is not text")
         raise KeyedError((key,), f"cannot be read: {reason}") from None

@@ -132,3 +132,4 @@ class Layout(NamedTuple):
 
     stream: Stream
     partitions: frozenset[int]
+    origin: str = PUSHED_ORIGIN

@@ -37,6 +37,8 @@ __all__ = ["Checkpoint", "Snapshot", "Task"]
 class Task:
     """One thread owns a task. Raises UserError if the config cannot apply to the saved state."""
 
+    most_held = 100_000
+
     def __init__(
         self,
         config: TaskConfig,
@@ -65,6 +67,9 @@ class Task:
     @property
     def clock_ms(self) -> int:
         return self._merge.clock_ms
+
+    def owns(self, key: InputId) -> bool:
+        return True
 
     def released(self, key: InputId) -> int:
         """How many of an input's events have left the queue. Any thread may ask."""

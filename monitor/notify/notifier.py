@@ -22,7 +22,7 @@ _AFTER_FAULT_S = 60.0
 def status_link(config: Config, address: Address) -> str:
     if address.host in ("0.0.0.0", "::"):
         address = address._replace(host=socket.gethostname())
-    return config.web.external_url or f"http://{address}/"
+    return config.web.external_url or f"{config.web.scheme}://{address}/"
 
 
 class Notifier:

@@ -5,6 +5,7 @@ KafkaErrors or OSErrors, which `kafka_problems.explain_error` words.
 """
 
 import contextlib
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -125,7 +126,12 @@ def _open(client_type: Any, config: KafkaConfig, settings: dict[str, Any]) -> It
             "kafka_client": network,
         }
         try:
-            yield client_type(**defaults | security | settings)
+            client = client_type(**defaults | security | settings)
+            if client_type is KafkaProducer:
+                # Its own thread closes its network, once what it has is sent or has expired.
+                cleanup.pop_all()
+                cleanup.callback(threading.Thread(target=client.close, daemon=True).start)
+            yield client
         except _SYMPTOMS as symptom:
             if connections and isinstance(connections.failure, errors.KafkaError):
                 raise connections.failure from symptom

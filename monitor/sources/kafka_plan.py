@@ -1,6 +1,6 @@
 """Works out where to read each partition from, and what has been lost since the last read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from kafka import KafkaAdminClient, TopicPartition
@@ -37,9 +37,14 @@ def describe_topics(admin: KafkaAdminClient, names: Mapping[Stream, str]) -> dic
 
 
 class Logs:
-    """A task's partitions on one cluster."""
+    """A task's partitions on one cluster, as far as they are this replica's to read."""
 
-    def __init__(self, admin: KafkaAdminClient, names: Mapping[Stream, str]) -> None:
+    def __init__(
+        self,
+        admin: KafkaAdminClient,
+        names: Mapping[Stream, str],
+        owns: Callable[[InputId], bool] = lambda _: True,
+    ) -> None:
         self._admin = admin
         self.cluster_id: str = admin.describe_cluster()["cluster_id"]
         self.topics = describe_topics(admin, names)
@@ -47,6 +52,7 @@ class Logs:
             InputId(stream, number): TopicPartition(topic.name, number)
             for stream, topic in self.topics.items()
             for number in sorted(topic.partitions)
+            if owns(InputId(stream, number))
         }
 
     def origin(self, stream: Stream) -> str:

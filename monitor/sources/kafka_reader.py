@@ -5,17 +5,17 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Protocol
 
 from kafka import KafkaConsumer, TopicPartition
 from kafka import errors as kafka_errors
 from structlog.typing import FilteringBoundLogger
 
 from monitor.config.kafka import KafkaConfig
-from monitor.config.task import Stream
+from monitor.config.task import Stream, TaskConfig
 from monitor.config.values import MINUTE_MS
 from monitor.core.arrival import LOOKAHEAD, UNKNOWN
 from monitor.core.events import Delivery, InputId, Layout, Position
-from monitor.core.task import Task
 from monitor.decode.decoder import Decoder
 from monitor.decode.payloads import Payloads
 from monitor.registry.client import RegistryError
@@ -34,13 +34,26 @@ Inputs = dict[TopicPartition, list[InputId]]  # Two, where the streams share a t
 _BUSY_SURVEY_S, _IDLE_SURVEY_S = 0.1, 1.0
 # A record reaches the broker a little after its producer has stamped it.
 _PRODUCER_DELAY_MS = 200
-# Past its share of this many events that await the clock, a partition is paused.
-_HELD_EVENTS = 100_000
 _MAX_SURVEYS_KEPT = 64
 _GLANCE_MS = 10
 _RETRY_S, _LOGIN_RETRY_S = 1.0, 5.0
 _STUCK_S = 30.0
 _READ_HISTORY = "they are behind the task's clock; to read them, move the task's state folder away"
+
+
+class Destination(Protocol):
+    """A task, or in a cluster the router that stands for it. The reader's thread asks these."""
+
+    config: TaskConfig
+    is_holding: bool
+    most_held: int  # Past its share of this many events that await the clock, a partition pauses.
+
+    @property
+    def clock_ms(self) -> int: ...
+
+    def owns(self, key: InputId) -> bool: ...
+
+    def released(self, key: InputId) -> int: ...
 
 
 class KafkaReader:
@@ -49,7 +62,7 @@ class KafkaReader:
     def __init__(
         self,
         config: KafkaConfig,
-        task: Task,
+        task: Destination,
         positions: Mapping[InputId, Position],
         decoders: Mapping[Stream, Decoder],
         now_ms: Callable[[], int],
@@ -85,7 +98,7 @@ class KafkaReader:
             try:
                 # Clients are made anew after any error: an old one never bootstraps again.
                 with open_admin(self._config) as admin:
-                    logs = Logs(admin, self._task.config.topics)
+                    logs = Logs(admin, self._task.config.topics, self._task.owns)
                     self._plan(logs)
                     with open_consumer(self._config) as consumer:
                         self._read(logs, consumer)
@@ -134,8 +147,9 @@ class KafkaReader:
                     **({"remedy": _READ_HISTORY} if start.gap.cause == "topic_added" else {}),
                     resuming_at=start.position.offset,
                 )
-        layouts = [Layout(stream, topic.partitions) for stream, topic in logs.topics.items()]
-        self._positions, self._truncated = {}, set()
+        layouts = [Layout(s, topic.partitions, logs.origin(s)) for s, topic in logs.topics.items()]
+        self._positions = {k: p for k, p in self._positions.items() if not self._task.owns(k)}
+        self._truncated = set()
         self._deliver(starts, layouts)
 
     def _read(self, logs: Logs, consumer: KafkaConsumer) -> None:
@@ -210,7 +224,7 @@ class KafkaReader:
 
     def _throttle(self, inputs: Inputs, consumer: KafkaConsumer) -> set[TopicPartition]:
         """Pauses the partitions that have run too far ahead of the clock, and returns them."""
-        share = max(2 * LOOKAHEAD, _HELD_EVENTS // sum(map(len, inputs.values())))
+        share = max(2 * LOOKAHEAD, self._task.most_held // max(1, sum(map(len, inputs.values()))))
         ahead = {
             partition
             for partition, keys in inputs.items()

@@ -24,6 +24,9 @@ class Board:
     def statuses(self) -> dict[str, Status]:
         return {name: watch.status() for name, watch in self.watches.items()}
 
+    def mailboxes(self) -> dict[str, Watch]:
+        return {name: watch for name, watch in self.watches.items() if watch.may_notify}
+
     @property
     def is_wedged(self) -> bool:
         turned_at = self.turned_at

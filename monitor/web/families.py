@@ -122,6 +122,9 @@ FAMILIES = {
     "ids_held": Family(_TASK, "Ids in the join, once for each model and version."),
     "state_memory_bytes": Family(_TASK, "Memory taken by the join."),
     "state_disk_bytes": Family(_TASK, "Size of the saved join and windows."),
+    "cluster_leader": Family(_TASK, "1 on the replica that exports the task's counts and alerts."),
+    "cluster_shards": Family(_TASK, "Shards that this replica has open."),
+    "cluster_ids_held": Family(_TASK, "Ids in this replica's shards."),
     "config_last_reload_successful": Family((), "0 if the last reload was refused."),
     "build_info": Family(("version", "python"), "Always 1."),
 }

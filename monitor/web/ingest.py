@@ -15,8 +15,8 @@ from monitor.config.task import Stream
 from monitor.core.events import FILTERED, INVALID, Block
 from monitor.decode.decoder import Decoder, explain
 from monitor.decode.mapping import TooManyEventsError
+from monitor.solo import SoloWatch
 from monitor.sources.http_body import MAX_BODY_EVENTS, BadBodyError, split_body, with_headers
-from monitor.watch import Watch
 from monitor.web.board import Board
 from monitor.web.writes import RefusalError, find_watch, retry_later, until_saved
 
@@ -47,10 +47,11 @@ class Ingest:
         finally:
             self._bytes_in_flight -= len(body)
 
-    def _find_watch(self, task: str, stream: Stream) -> Watch:
+    def _find_watch(self, task: str, stream: Stream) -> SoloWatch:
         watch = find_watch(self._board, task)
         if topic := watch.config.topics.get(stream):
             raise RefusalError(HTTPStatus.CONFLICT, f"{task} reads its {stream} from topic {topic}")
+        assert isinstance(watch, SoloWatch)  # A cluster has a topic for every stream.
         return watch
 
     async def _read(self, request: web.Request, body: bytearray) -> None:

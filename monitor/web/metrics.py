@@ -47,13 +47,15 @@ class BoardCollector(Collector):
         for task in self._board.config.tasks.keys() - statuses.keys():
             yield "stale", (task,), 1
         for task, status in statuses.items():
-            snapshot = status.snapshot
-            parts = (
-                score_samples(snapshot),
-                _alerts(snapshot),
-                _accounts(snapshot),
-                _health(status),
-            )
+            parts = [_health(status)]
+            if status.share is None or status.share.is_leader:
+                snapshot = status.snapshot
+                parts += (
+                    score_samples(snapshot),
+                    _alerts(snapshot),
+                    _accounts(snapshot),
+                    _sizes(status),
+                )
             for name, labels, value in itertools.chain(*parts):
                 yield name, (task, *labels), value
 
@@ -99,16 +101,25 @@ def _accounts(snapshot: Snapshot) -> Iterator[Sample]:
         yield "default_labels_total", (), ledger.outcomes["predictions"]["defaulted"]
 
 
-def _health(status: Status) -> Iterator[Sample]:
+def _sizes(status: Status) -> Iterator[Sample]:
     snapshot = status.snapshot
     for stream, topic, partition, offset, end in status.partitions:
         lag = math.nan if offset is None else max(0, end - offset)
         yield "consumer_lag_records", (stream, topic, str(partition)), lag
-    yield "clock_timestamp_seconds", (), snapshot.clock_ms / 1000 or math.nan
+    yield "ids_held", (), snapshot.ids_held
+    yield "state_memory_bytes", (), snapshot.memory_bytes
+    if status.share is None:
+        yield "state_disk_bytes", (), status.disk_bytes
+
+
+def _health(status: Status) -> Iterator[Sample]:
+    """Each replica of a cluster has these."""
+    yield "clock_timestamp_seconds", (), status.snapshot.clock_ms / 1000 or math.nan
     yield "stale", (), status.is_stale
     yield "input_up", (), status.input_problem is None
     yield "storage_up", (), status.storage_problem is None
     yield "wall_clock_skew_seconds", (), round(status.skew_s, 2)
-    yield "ids_held", (), snapshot.ids_held
-    yield "state_memory_bytes", (), snapshot.memory_bytes
-    yield "state_disk_bytes", (), status.disk_bytes
+    if share := status.share:
+        yield "cluster_leader", (), share.is_leader
+        yield "cluster_shards", (), share.shards
+        yield "cluster_ids_held", (), share.ids_held

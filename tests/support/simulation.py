@@ -150,24 +150,29 @@ class Simulation:
             assert all(arrival >= snapshot.clock_ms for arrival in arrivals[offset:]), "left behind"
             counted += [event for event, _ in self.logs[key][:offset]]
         counted.sort(key=lambda event: event.arrival)
-        self.oracle = oracle = Oracle(
-            counted,
-            snapshot.clock_ms,
-            scenario.horizon_ms,
-            scenario.default,
-            scenario.default_after_ms,
-            scenario.max_lateness_ms,
-        )
-        outcomes = {(s, o): n for s in STREAMS for o, n in snapshot.ledger.outcomes[s].items() if n}
-        assert outcomes == +oracle.outcomes
-        for stream in STREAMS:
-            assert snapshot.ledger.waiting(stream) == oracle.waiting(stream)
-        assert snapshot.ids_held == oracle.ids_held()
-        for name, shape in WINDOWS.items():
-            pairs = oracle.window(*shape)
-            expected = Counter(pairs) + Counter((m, None, a, p) for m, _, a, p in pairs)
-            assert cells_of(snapshot, name) == expected, name
-        self.trace.append((snapshot.clock_ms, outcomes))
+        self.oracle = check_against_oracle(snapshot, scenario, counted)
+        self.trace.append((snapshot.clock_ms, snapshot.ledger.outcomes))
+
+
+def check_against_oracle(snapshot, scenario, counted):
+    oracle = Oracle(
+        counted,
+        snapshot.clock_ms,
+        scenario.horizon_ms,
+        scenario.default,
+        scenario.default_after_ms,
+        scenario.max_lateness_ms,
+    )
+    outcomes = {(s, o): n for s in STREAMS for o, n in snapshot.ledger.outcomes[s].items() if n}
+    assert outcomes == +oracle.outcomes
+    for stream in STREAMS:
+        assert snapshot.ledger.waiting(stream) == oracle.waiting(stream)
+    assert snapshot.ids_held == oracle.ids_held()
+    for name, shape in WINDOWS.items():
+        pairs = oracle.window(*shape)
+        expected = Counter(pairs) + Counter((m, None, a, p) for m, _, a, p in pairs)
+        assert cells_of(snapshot, name) == expected, name
+    return oracle
 
 
 def simulate(seed):
