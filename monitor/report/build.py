@@ -35,31 +35,31 @@ def build_report(request: Request, environ: Mapping[str, str], show: ShowProgres
         if rows.are_self_contained():
             task.forget_pairs_at_once()
         periods = Periods(task, pairs=request.chunk, span_ms=request.every_ms)
-        replay = Replay(task, periods, Timeline(rows, clock.shift_ms), request.step)
+        timeline = Timeline(rows, clock.shift_ms)
+        replay = Replay(task, periods, timeline, request.step)
         replay.run(show)
-        alerts, step = replay.alerts, clock.describe_step(replay.step_rows, replay.step_ms)
-        del replay  # Its memory is needed below.
         if request.labels_complete:
             task.count(NO_EVENTS, task.clock_ms + config.default_after_ms)
         snapshot = task.snapshot()
         threshold = config.threshold if "--threshold" in request.overrides else None
         models = periods.models(snapshot, threshold, request.target_recall)
         task.close()
+        timeline.close()
         Leftovers(rows, config, loader.accounts).account_for(snapshot.ledger, loader.is_joined)
     if not snapshot.ledger.outcomes["predictions"]["joined"]:
         raise _nothing_to_score(loader, "no prediction has a label")
     for model in models:
         series = model["model"], model["version"]
-        model["alerts"] = [a for a in alerts if (a["model"], a["version"]) == series]
-    clock.restore([*alerts, *(chunk for model in models for chunk in model["chunks"])])
+        model["alerts"] = [a for a in replay.alerts if (a["model"], a["version"]) == series]
+    clock.restore([*replay.alerts, *(chunk for model in models for chunk in model["chunks"])])
     files = dict.fromkeys(account.file for account in loader.accounts.values())
     return {
         "task": reading.settings.name if request.config else None,
         **clock.extent(),
         "inputs": [account.as_json() for account in loader.accounts.values()],
         "notes": [*(note for file in files for note in file.notes), *reading.notes, *clock.notes],
-        "step": step,
-        "alerts": [alert for alert in alerts if alert["model"] is None],
+        "step": clock.describe_step(replay.step_rows, replay.step_ms),
+        "alerts": [alert for alert in replay.alerts if alert["model"] is None],
         "models": models,
     }
 

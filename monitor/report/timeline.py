@@ -104,19 +104,27 @@ class Timeline:
     """Rows in order of time. Of equal times, labels go first and each file keeps its own order."""
 
     def __init__(self, rows: Rows, shift_ms: int) -> None:
+        """To spare memory, it borrows `rows.times_ms` until it is closed."""
         self._spool, self._predictions = rows.spool, len(rows.labels)
         self._labels = np.append(rows.labels, np.uint8(NO_CLASS))
-        self.times_ms, self._order = rows.times_ms + shift_ms if shift_ms else rows.times_ms, None
+        self.times_ms, self._shift_ms, self._order = rows.times_ms, shift_ms, None
+        self.times_ms += shift_ms
         if len(rows.times_ms) > self._predictions or (rows.times_ms[1:] < rows.times_ms[:-1]).any():
             order = np.argsort(np.roll(self.times_ms, -self._predictions), kind="stable")
             order += self._predictions
             order %= len(self)
             self._order = compact(order)
-            self.times_ms = self.times_ms[self._order]
+            self.times_ms[:] = self.times_ms[self._order]
         self._fetched, self._fetched_from = np.empty(0, EVENT), 0
 
     def __len__(self) -> int:
         return len(self.times_ms)
+
+    def close(self) -> None:
+        self.times_ms -= self._shift_ms
+        if self._order is not None:
+            self.times_ms[self._order] = self.times_ms.copy()
+        del self._order, self._fetched
 
     def possible_errors_ms(self) -> Array:
         """The times of the rows that may make a wrong pair, in order."""
