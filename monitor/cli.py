@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from monitor import __version__
-from monitor.commands import check, demo, report, run
+from monitor.commands import check, demo, init, report, run
 from monitor.errors import MORE_ROOM, UserError
 
 
@@ -33,6 +33,6 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"recallwatch {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (demo, check, run, report):
+    for module in (demo, init, check, run, report):
         module.add_to(commands)
     return parser

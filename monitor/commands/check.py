@@ -1,23 +1,64 @@
 """`recallwatch check`."""
 
 import argparse
+import math
 import os
+from typing import TYPE_CHECKING
 
-from monitor.commands import Commands, take_config
+from monitor.commands import Commands, argument, take_config
 from monitor.errors import UserError
+
+if TYPE_CHECKING:
+    from monitor.config.daemon import Config
 
 
 def add_to(commands: Commands) -> None:
     check = commands.add_parser(
         "check",
         help="validate a config",
-        description="Validates a config and says what it means. Exits with 1 if it has mistakes.",
+        description="Validates a config and says what it means. Exits with 1 if it has mistakes, "
+        "or if --connect finds a problem.",
     )
     check.set_defaults(command=_check)
     check.add_argument(
         "--notify", action="store_true", help="also send a test alert to each receiver"
     )
+    check.add_argument(
+        "--connect",
+        action="store_true",
+        help="also sample the topics, and show how events parse and join; it changes nothing",
+    )
+    check.add_argument(
+        "--min-joined",
+        metavar="SHARE",
+        type=argument(_share),
+        default=0.5,
+        help="with --connect, the share of labels that must join (default: %(default)s)",
+    )
+    take_seconds(check)
     take_config(check)
+
+
+def take_seconds(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--seconds",
+        metavar="N",
+        type=argument(_seconds),
+        default=20.0,
+        help="about how long to sample a task's topics for, at most (default: 20)",
+    )
+
+
+def _share(text: str) -> float:
+    if not 0 <= (share := float(text)) <= 1:
+        raise ValueError("must be from 0 to 1, like 0.9")
+    return share
+
+
+def _seconds(text: str) -> float:
+    if not 0 < (seconds := float(text)) < math.inf:
+        raise ValueError("must be above 0")
+    return seconds
 
 
 def _check(arguments: argparse.Namespace) -> None:
@@ -26,6 +67,8 @@ def _check(arguments: argparse.Namespace) -> None:
 
     config = load_config(arguments.config, os.environ)
     print(f"{arguments.config} is valid.", *summarise(config), sep="\n", flush=True)
+    if arguments.connect:
+        _connect(config, arguments)
     if arguments.notify:
         from monitor.notify.notifier import send_test_message
 
@@ -37,3 +80,23 @@ def _check(arguments: argparse.Namespace) -> None:
             )
         if failures := [f"{name}: {error}" for name, error in results.items() if error]:
             raise UserError("\n".join(failures))
+
+
+def _connect(config: "Config", arguments: argparse.Namespace) -> None:
+    from monitor.connect.findings import examine
+    from monitor.logs import quiet_libraries
+
+    quiet_libraries()
+    failures = []
+    for name in config.tasks:
+        print(f"\ntask {name}, as sampled", flush=True)
+        try:
+            findings = examine(config, name, arguments.seconds, arguments.min_joined)
+        except UserError as error:
+            failures.append(f"task {name}: {error}")
+            continue
+        print(*findings.lines(), sep="\n", flush=True)
+        if count := len(findings.problems):
+            failures.append(f"task {name}: {count} problem{'s' * (count > 1)}; see above")
+    if failures:
+        raise UserError("\n".join(failures))
