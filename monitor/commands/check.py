@@ -45,7 +45,7 @@ def take_seconds(command: argparse.ArgumentParser) -> None:
         metavar="N",
         type=argument(_seconds),
         default=20.0,
-        help="about how long to sample a task's topics for, at most (default: 20)",
+        help="about how long to sample a task's topics for (default: 20)",
     )
 
 

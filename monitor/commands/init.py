@@ -70,9 +70,10 @@ def _init(arguments: argparse.Namespace) -> None:
     from monitor.config.load import validate
     from monitor.config.task import STREAMS
     from monitor.connect.draft import Draft
-    from monitor.connect.findings import Findings, printable
+    from monitor.connect.findings import Findings
     from monitor.connect.inference import Inference
     from monitor.connect.sample import FileLog, Log
+    from monitor.connect.text import flow, printable
     from monitor.connect.topic import open_topics
     from monitor.connect.writing import render, without_secrets
     from monitor.logs import quiet_libraries
@@ -96,6 +97,7 @@ def _init(arguments: argparse.Namespace) -> None:
         else:
             settings, cluster = _read_kafka(arguments)
             kafka, variables = without_secrets(settings, cluster, ("kafka",))
+            kafka["bootstrap_servers"] = list(map(str, cluster.bootstrap_servers))
             logs |= stack.enter_context(open_topics(cluster, sources))
         print(f"Sampling {' and '.join(dict.fromkeys(logs[s].name for s in STREAMS))}.", flush=True)
         is_shared = not arguments.files and len(set(sources.values())) == 1
@@ -114,7 +116,7 @@ def _init(arguments: argparse.Namespace) -> None:
 
     print(f"\ntask {task}", *findings.lines(), f"\nWrote {output}.", sep="\n")
     for place, doubt in draft.guesses.items():
-        print(printable(f"  GUESS {place}: {draft.get(place)}: {doubt}"))
+        print(printable(f"  GUESS {place}: {flow(draft.get(place))}; {doubt}"))
     for variable in variables:
         print(f"  It holds no secret, so needs {variable} to be set.")
     if findings.problems:
@@ -159,7 +161,7 @@ def _read_kafka(arguments: argparse.Namespace) -> tuple[dict[str, Any], "KafkaCo
 
     kafka = read_yaml(arguments.base).get("kafka") if arguments.base else None
     settings: dict[str, Any] = {
-        "kafka": kafka or {"bootstrap_servers": ["localhost:9092"]},
+        "kafka": kafka or {},
         "tasks": {"any": {}},
     }
     ours = {

@@ -6,7 +6,7 @@ from typing import Any
 
 from monitor.config.load import validate
 from monitor.config.task import TaskConfig
-from monitor.connect.findings import printable
+from monitor.connect.text import flow, printable
 from monitor.errors import UserError
 from monitor.report.classes import list_some
 
@@ -46,7 +46,7 @@ class Draft:
     def guess(self, place: str, value: object, doubt: str) -> None:
         """For what takes more than a word to settle."""
         self.set(place, value)
-        if not self._agrees(f"{place}: {value}\n  {doubt}\n  Is that right? [y/N] "):
+        if not self._agrees(f"{place}: {flow(value)}\n  {doubt}\n  Is that right? [y/N] "):
             self.guesses[place] = doubt
 
     def choose(

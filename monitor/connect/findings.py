@@ -9,45 +9,33 @@ from monitor.config.daemon import Config
 from monitor.config.paths import as_written
 from monitor.config.task import STREAMS, Stream, TaskConfig
 from monitor.config.values import (
-    DAY_MS,
-    HOUR_MS,
-    LONGEST_DURATION_MS,
-    MINUTE_MS,
     format_duration,
     format_rough_duration,
     format_time,
 )
-from monitor.connect.ids import candidates, mask, match_ids, near_miss
+from monitor.connect.ids import candidates, match_ids
+from monitor.connect.memory import describe_memory
 from monitor.connect.profile import Profile, read_messages
-from monitor.connect.sample import Decoded, Sample, join_events, source_of
-from monitor.connect.survey import Survey, agreement, reused_share, time_span, with_series
+from monitor.connect.sample import TIME_FOR_SAMPLE, Decoded, Sample, join_events, source_of
+from monitor.connect.spelling import mask, near_miss
+from monitor.connect.survey import (
+    Survey,
+    agreement,
+    horizon_for,
+    reused_share,
+    with_series,
+)
+from monitor.connect.text import flow, percent, printable
 from monitor.connect.topic import TopicLog, open_topics
 from monitor.core.events import DELETION, FILTERED, INVALID, LABEL, NO_TIME, Cause
-from monitor.core.rows import ROW
 from monitor.decode.decoder import Decoder, explain
 from monitor.report.classes import list_some
 
-TIME_FOR_SAMPLE = 0.15  # Of the time allowed, for each stream.
-_TIME_FOR_JOIN, _TIME_FOR_CAUSE = 0.7, 0.3
+_TIME_FOR_JOIN, _TIME_FOR_CAUSE = 0.6, 0.2
 _TOLERATED = 0.01  # The share of events that may be invalid, late or reused.
-_WORTH_EXPLAINING = 0.95
+# A cause is looked for if the share that joins is surely under one, or seems under the other.
+_NEARLY_ALL, _MOST = 0.95, 0.8
 _FEWEST_COMPARED, _CHANCE_AGREEMENT = 100, 0.05
-_ID_BYTES = ROW.itemsize + 4  # With its hash bucket.
-_PROCESS_BYTES = 340e6
-_HORIZONS_MS = (
-    *(hours * HOUR_MS for hours in (1, 3, 6, 12)),
-    *(days * DAY_MS for days in (1, 2, 3, 7, 14, 30, 60, 90, 180, 365, 730)),
-)
-
-
-def horizon_for(delay_ms: int) -> int:
-    """A round one with room to spare: the slowest labels are often those of the rare class."""
-    return next((ms for ms in _HORIZONS_MS if ms >= 2 * delay_ms), LONGEST_DURATION_MS)
-
-
-def printable(text: str) -> str:
-    """Events are not to move a terminal's cursor, or to end a comment."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def examine(config: Config, name: str, seconds: float, least_joined: float) -> "Findings":
@@ -72,7 +60,7 @@ class Findings:
         survey: Survey | None = None,
     ) -> None:
         self._config = config.model_copy(update={"sample": 1.0})
-        self._kept_share, self._samples, self._seconds = config.sample, samples, seconds
+        self._given, self._samples, self._seconds = config, samples, seconds
         self._rows: list[tuple[str, str]] = []
         self._notes: list[str] = []
         self.problems: list[str] = []
@@ -83,7 +71,7 @@ class Findings:
             survey = survey or Survey(self._config, log, labels, seconds * _TIME_FOR_JOIN)
             self._join(survey, least_joined)
         elif self._causes[Cause.bad_id] and len(samples) == len(STREAMS):
-            self.problems += filter(None, [self._other_fields(0)])
+            self.problems += filter(None, [self._other_fields()])
 
     def lines(self) -> Iterator[str]:
         last = ""
@@ -163,13 +151,13 @@ class Findings:
 
     def _join(self, survey: Survey, least_joined: float) -> None:
         joined, judged = survey.joined, int(survey.is_judged.sum())
-        share = f"{_percent(joined.estimate)} of labels join a prediction"
+        share = f"{percent(joined.estimate)} of labels join a prediction"
         if joined.low < joined.high:
-            share = f"about {share} ({_percent(joined.low)} to {_percent(joined.high)})"
+            share = f"about {share} ({percent(joined.low)} to {percent(joined.high)})"
         read = sum(era.records for era in survey.eras)
         basis = f"all {read:,} records of the predictions"
         if not survey.is_exact:
-            recent, older = (_percent(era.read) for era in survey.eras)
+            recent, older = (percent(era.read) for era in survey.eras)
             basis = f"{read:,} records, spread over {recent} of the recent predictions"
             basis += f" and {older} of the older ones" * bool(survey.eras[1].stretches)
         self._rows += [("join", share), ("join", f"{judged:,} labels were looked for in {basis}")]
@@ -179,14 +167,16 @@ class Findings:
             )
         if len(survey.delays_ms):
             self._delays(survey)
-        self._memory(survey)
-        self._doubts(survey)
-        causes = []
-        if joined.estimate < _WORTH_EXPLAINING * (1 - survey.late_share):
-            causes = self._why_not(survey)
-        self.problems += causes
+        self._rows += [("memory", text) for text in describe_memory(survey, self._given)]
+        in_time = 1 - survey.late_share
+        is_sparse = joined.high < _NEARLY_ALL * in_time or joined.estimate < _MOST * in_time
+        is_odd = self._doubts(survey)
+        if (is_sparse or is_odd) and (advice := self._other_fields()):
+            self.problems.append(advice)
+        elif is_sparse and (advice := self._other_spelling()):
+            (self.problems if joined.estimate < least_joined else self._notes).append(advice)
         if joined.high < least_joined:
-            text = f"under {_percent(least_joined)} of labels join"
+            text = f"under {percent(least_joined)} of labels join"
             if not self.problems:
                 text += (
                     ", and no other field or spelling does better; check that both topics are about"
@@ -215,43 +205,18 @@ class Findings:
         if late := survey.late_share:
             enough = format_duration(horizon_for(survey.delay_ms(0.999 if late > 0.001 else 1)))
             (self.problems if late > _TOLERATED else self._notes).append(
-                f"the horizon is too short: {_percent(late)} of the labels that have a prediction "
+                f"the horizon is too short: {percent(late)} of the labels that have a prediction "
                 f"are more than {horizon} from it; set horizon: {enough}"
             )
 
-    def _memory(self, survey: Survey) -> None:
-        recent, horizon_ms = survey.eras[0], self._config.horizon_ms
-        span_ms = recent.last_ms - recent.first_ms
-        if span_ms < MINUTE_MS:
-            text = f"{_ID_BYTES} MB for each million ids; it is too early to give a rate"
-            self._rows.append(("memory", text))
-            return
-        rate = recent.predictions / (recent.read or 1) / span_ms
-        first_ms, last_ms = time_span(survey.labels.events)
-        label_rate = len(survey.labels) / (
-            last_ms - first_ms if last_ms - first_ms > HOUR_MS else span_ms
-        )
-        joined = survey.joined.estimate
-        # A pair is held for a horizon from its label, and a label with no prediction has a row too.
-        waited_ms = min(horizon_ms, survey.delay_ms(0.5)) if len(survey.delays_ms) else 0
-        ids = (rate + label_rate * (1 - joined)) * horizon_ms
-        ids = (ids + min(rate, label_rate * joined) * waited_ms) * self._kept_share
-        where = "in a mapped file" if self._config.ids_on_disk else "of memory"
-        self._rows += [
-            ("memory", f"about {_rounded(ids)} ids will be held, in {_size(ids * _ID_BYTES)} {where}"
-             f", beside up to {_size(_PROCESS_BYTES)} for the process"),
-            ("memory", f"at {_rounded(rate * DAY_MS)} predictions a day, the rate over "
-             f"{format_rough_duration(span_ms)}"),
-        ]  # fmt: skip
-
-    def _doubts(self, survey: Survey) -> None:
-        """What joins, and yet would give wrong numbers."""
+    def _doubts(self, survey: Survey) -> bool:
+        """Notes what joins, and yet gives wrong numbers. Returns whether the id may be to blame."""
         config = self._config
         newest = join_events(list(map(with_series, self._samples["predictions"].decode(config))))
         reused = max(reused_share(events, config.horizon_ms) for events in (newest, survey.found))
         if reused > _TOLERATED:
             self.problems.append(
-                f"ids are reused: {_percent(reused)} of predictions overwrite another of the same "
+                f"ids are reused: {percent(reused)} of predictions overwrite another of the same "
                 "id, model and version; use an id that is unique, or list several fields as the id"
             )
         predicted, actual = (events["value"] for events in survey.pairs)
@@ -262,21 +227,19 @@ class Findings:
                 "the ratios are wrong until you set default_label"
             )
         is_comparable = len(seen) > 1 and len(actual) >= _FEWEST_COMPARED
-        if is_comparable and agreement(predicted, actual) < _CHANCE_AGREEMENT:
+        if is_chance := is_comparable and agreement(predicted, actual) < _CHANCE_AGREEMENT:
             self._notes.append(
                 "predictions agree with their labels no more than by chance; unless the model "
                 "is that bad, check the ids, the aliases, the order of classes and the threshold"
             )
+        return is_chance or reused > _TOLERATED
 
-    def _why_not(self, survey: Survey) -> list[str]:
+    def _other_spelling(self) -> str | None:
         log, labels = self._samples["predictions"].log, self._samples["labels"]
-        if other := self._other_fields(survey.joined.estimate):
-            return [other]
-        if way := near_miss(self._config, log, labels, self._seconds * _TIME_FOR_CAUSE):
-            return [f"the ids {way}; they must match exactly, so have one producer change them"]
-        return []
+        way = near_miss(self._config, log, labels, self._seconds * _TIME_FOR_CAUSE)
+        return way and f"the ids {way}; they must match exactly, so have one producer change them"
 
-    def _other_fields(self, joined: float) -> str | None:
+    def _other_fields(self) -> str | None:
         config, (predictions, labels) = self._config, (self._samples[s] for s in STREAMS)
         ours, theirs = (
             Profile(read_messages(sample, source_of(config, sample.stream).preset), 0.1)
@@ -291,26 +254,11 @@ class Findings:
             ", ".join(map(as_written, source_of(config, stream).paths("id"))) for stream in STREAMS
         )
         changes = " and ".join(
-            f"{stream}.fields.id to {id[0] if len(id) == 1 else list(id)}"
+            f"{stream}.fields.id to {id[0] if len(id) == 1 else flow(list(id))}"
             for stream, id in zip(STREAMS, best[:2], strict=True)
             if id
         )
         return (
-            f"the id may be in the wrong field: {now} share {'few' if joined else 'no'} values; "
+            f"the id is in the wrong field: others pair the events better than {now}; "
             f"set {changes}, by which {best.found:,} labels were seen to join"
         )
-
-
-def _percent(share: float) -> str:
-    """It never rounds to none or all."""
-    if 0 < share < 0.001:
-        return "under 0.1%"
-    return f"{min(share, 0.999) if share < 1 else 1:.1%}".replace(".0%", "%")
-
-
-def _rounded(count: float) -> str:
-    return f"{float(f'{count:.2g}'):,.0f}"
-
-
-def _size(size: float) -> str:
-    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{max(1, size / 1e6):.0f} MB"

@@ -1,35 +1,38 @@
-"""Finds the fields whose values the two streams really share, or says how near they come."""
+"""Finds the fields whose values the two streams really share."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import combinations, product
-from os.path import commonprefix
 from typing import NamedTuple
 
 import numpy as np
 
 from monitor.config.task import TaskConfig
 from monitor.connect.profile import Field, Profile
-from monitor.connect.sample import Decoded, Log, Sample, source_of, with_fields
-from monitor.connect.survey import Labels, agreement, search, search_from
+from monitor.connect.sample import Log, Sample, with_fields
+from monitor.connect.survey import Labels, agreement, deadline_in, search, search_from
 from monitor.core.jit import Array
 
 Id = tuple[str, ...]  # Its fields. With none, it is the one that the config has.
 
 _MOST_CANDIDATES, _MOST_PARTS = 8, 6
-_ENOUGH, _FEWEST_ALIKE = 2000, 10
+_STANDARD_ERRORS = 4
+_ENOUGH = 2000
 _LEAST_VARIETY, _UNIQUE = 0.02, 0.9
 _ID_NAME = re.compile(r"(^|_)(ids?|uuid|guid|key|ref|reference|number|no)$")
 _TIME_NAME = re.compile(r"(^|_)(time|timestamp|ts|date|datetime|at)(_ms|_utc)?$")
-_AFFIXES = re.compile(r"^([a-z]+[-_:/.#|]+)+|^[a-z]+(?=\d+$)|[-_:/.#|@][a-z]+$|:\d{1,5}$")
 
 
 class Match(NamedTuple):
     predictions: Id
     labels: Id
     found: int  # How many ids both have.
-    agreement: float
+    labelled: int  # How many the labels have.
+    agreement: float  # Its size: the classes may be swapped.
+
+    @property
+    def is_informed(self) -> bool:
+        return bool(self.agreement * self.found**0.5 > _STANDARD_ERRORS)
 
 
 def is_time(field: Field) -> bool:
@@ -64,11 +67,12 @@ def _variety(profile: Profile, *paths: str) -> float:
 def match_ids(
     config: TaskConfig, log: Log, labels: Sample, ids: tuple[list[Id], list[Id]], seconds: float
 ) -> list[Match]:
-    """Tries each id of the predictions against each of the labels. The best comes first."""
+    """Tries each id of the predictions against each of the labels, and returns the best."""
 
     def trying(stream: Log, id: Id) -> TaskConfig:
         return with_fields(config, stream.stream, id=id) if id else config
 
+    deadline = deadline_in(seconds)
     decoders = {id: log.decoder(trying(log, id)) for id in ids[0]}
     known = {id: Labels(labels.events(trying(labels.log, id))) for id in ids[1]}
     # The class that is predicted for each label, for each way of pairing them.
@@ -77,100 +81,40 @@ def match_ids(
         for ours, theirs in product(*ids)
         if max(1, len(ours)) == max(1, len(theirs)) or not (ours and theirs)
     }
-    for _, stretch in search(log, search_from(labels.events(config), config), seconds):
+    finest = max(map(len, known.values()))
+    matches: list[Match] = []
+    for _, stretch in search(log, search_from(labels.events(config), config), deadline):
+        grown: set[tuple[Id, Id]] = set()
         for batch in stretch.batches if stretch else ():
             events = {id: decode(batch).block.events for id, decode in decoders.items()}
             for (ours, theirs), classes in predicted.items():
                 is_found, places = known[theirs].find(events[ours])
                 classes[places] = events[ours]["value"][is_found]
-        if sorted(map(_count, predicted.values()))[-1:] >= [5 * _ENOUGH]:
+                grown |= {(ours, theirs)} if len(places) else set()
+        matches = [match for match in matches if match[:2] not in grown]
+        matches += [_match(pair, predicted[pair], known[pair[1]]) for pair in grown]
+        if any(m.found >= _ENOUGH and m.is_informed and 2 * m.labelled > finest for m in matches):
             break
-    matches = [
-        Match(*pair, _count(classes), _agreement(classes, known[pair[1]]))
-        for pair, classes in predicted.items()
-    ]
-    most = max((match.found for match in matches), default=0)
-    # Two counters overlap whatever they count. Only the right pair makes the model look informed.
-    rivals = [match for match in matches if match.found and 2 * match.found >= most]
-    best = max((abs(match.agreement) for match in rivals), default=0)
-    return sorted(rivals, key=lambda m: (2 * abs(m.agreement) < best, -m.found))
+    return _best(sorted(matches, key=lambda match: list(predicted).index(match[:2])))
 
 
-def _count(classes: Array) -> int:
-    return int((classes >= 0).sum())
+def _match(pair: tuple[Id, Id], predicted: Array, labels: Labels) -> Match:
+    is_found = predicted >= 0
+    kappa = agreement(predicted[is_found], labels.events["value"][is_found])
+    return Match(*pair, int(is_found.sum()), len(labels), abs(kappa))
 
 
-def _agreement(classes: Array, labels: Labels) -> float:
-    return agreement(classes[classes >= 0], labels.events["value"][classes >= 0])
+def _best(matches: list[Match]) -> list[Match]:
+    """Those that the sample cannot tell apart. To share the most values is not enough."""
+    # Two counters overlap whatever they count. Only the right ids make the model look informed.
+    if informed := [match for match in matches if match.is_informed]:
+        matches = _near_best(informed, lambda match: match.agreement, 0.5)
+    # A customer's id is found more often than a payment's, but tells fewer labels apart.
+    matches = _near_best(matches, lambda match: match.found, 0.01)
+    matches = _near_best(matches, lambda match: match.labelled, 0.8)
+    return sorted(_near_best(matches, lambda match: match.found, 0.5), key=lambda m: -m.found)
 
 
-def near_miss(config: TaskConfig, log: Log, labels: Sample, seconds: float) -> str | None:
-    """How the ids differ, if many would join but for their spelling. It quotes no id."""
-    known = {
-        _loosely(id): id for each in labels.decode(config) for id in _ids(config, labels.log, each)
-    }
-    known.pop("", None)
-    exact, decode = set(known.values()), log.decoder(config)
-    pairs: dict[str, str] = {}
-    joined = set()
-    for _, stretch in search(log, search_from(labels.events(config), config), seconds):
-        for batch in stretch.batches if stretch else ():
-            for id in _ids(config, log, decode(batch)):
-                if id in exact:
-                    joined.add(id)
-                elif (other := known.get(_loosely(id))) is not None:
-                    pairs[other] = id
-        if len(pairs) >= _ENOUGH:
-            break
-    misses = [(ours, theirs) for theirs, ours in pairs.items() if theirs not in joined]
-    if len(misses) <= len(joined) / 20 or not misses:
-        return None
-    kind = Counter(_difference(*pair) for pair in misses).most_common(1)[0][0]
-    misses = [pair for pair in misses if _difference(*pair) == kind]
-    ours, theirs = ([pair[side] for pair in misses] for side in (0, 1))
-    return (
-        f"differ {kind}: predictions have ids like {_form(ours)}, and labels like {_form(theirs)}"
-    )
-
-
-def _ids(config: TaskConfig, log: Log, decoded: Decoded) -> Iterator[str]:
-    paths = source_of(config, log.stream).paths("id")
-    for parts in zip(*(decoded.texts(path)[decoded.is_answer] for path in paths), strict=True):
-        if None not in parts:
-            yield " ".join(parts)
-
-
-def _bare(id: str) -> str:
-    return re.sub(r"[\W_]", "", id.casefold())
-
-
-def _loosely(id: str) -> str:
-    return _bare(_AFFIXES.sub("", id.strip().casefold())).lstrip("0")
-
-
-def _difference(one: str, other: str) -> str:
-    ways: dict[str, Callable[[str], str]] = {
-        "in case": str.casefold,
-        "in padding": lambda id: id.strip().casefold(),
-        "in punctuation": _bare,
-        "in leading zeros": lambda id: re.sub(r"(?<!\d)0+", "", id),
-        "by a batch's row number": lambda id: re.sub(r":\d+$", "", id),
-    }
-    if way := next((way for way, fold in ways.items() if fold(one) == fold(other)), None):
-        return way
-    shorter, longer = sorted([_bare(one), _bare(other)], key=len)
-    return "by a suffix" if longer.startswith(shorter) else "in their prefix"
-
-
-def mask(id: str) -> str:
-    """An id may identify a person, so only its form is shown."""
-    return "".join(
-        "9" if c.isdigit() else "A" if c.isupper() else "a" if c.isalpha() else c for c in id
-    )
-
-
-def _form(ids: list[str]) -> str:
-    """Masked, except for a word that many different ids begin with."""
-    shared = commonprefix(ids)  # noqa: RUF071
-    start = re.split(r"\d", shared)[0] if len(set(ids)) >= _FEWEST_ALIKE else ""
-    return f'"{start}{mask(ids[0][len(start) :])}"'
+def _near_best(matches: list[Match], merit: Callable[[Match], float], share: float) -> list[Match]:
+    best = max(map(merit, matches), default=0)
+    return [match for match in matches if merit(match) >= share * best]

@@ -11,19 +11,18 @@ from monitor.config.values import format_duration, format_rough_duration, parse_
 from monitor.connect import names
 from monitor.connect.answers import Answers
 from monitor.connect.draft import Draft
-from monitor.connect.findings import TIME_FOR_SAMPLE, horizon_for
 from monitor.connect.ids import Id, Match, candidates, is_time, match_ids
 from monitor.connect.profile import Profile, read_messages
-from monitor.connect.sample import FileLog, Log, Sample, source_of, with_fields
+from monitor.connect.sample import TIME_FOR_SAMPLE, FileLog, Log, Sample, source_of, with_fields
 from monitor.connect.shapes import separate, take_sample
-from monitor.connect.survey import Survey
+from monitor.connect.survey import Survey, horizon_for
 from monitor.core.events import NO_TIME
 from monitor.decode.numbers import BAD_TIME
 from monitor.errors import UserError
 from monitor.report.classes import list_some
 from monitor.report.settings import NOWHERE
 
-_TIME_FOR_IDS = _TIME_FOR_DELAYS = 0.35
+_TIME_FOR_IDS = _TIME_FOR_DELAYS = 0.3
 _MOST_SEGMENTS, _MOST_SEGMENT_VALUES, _MOST_TIMES = 2, 50, 6
 _FEWEST_DELAYS = 100
 _DEFAULT_HORIZON_MS = TaskConfig().horizon_ms
@@ -130,7 +129,7 @@ class Inference:
         log, labels = self.samples["predictions"].log, self.samples["labels"]
         seconds = self._seconds * _TIME_FOR_IDS
         matches = match_ids(draft.config(), log, labels, (options[0], options[1]), seconds)
-        best = self._pick(matches) if matches else Match(options[0][0], options[1][0], 0, 0)
+        best = self._pick(matches) if matches else Match(options[0][0], options[1][0], 0, 0, 0)
         for stream, id in zip(STREAMS, best[:2], strict=True):
             place, value = f"{stream}.fields.id", id[0] if len(id) == 1 else list(id)
             if id and (best.found or place in draft.given):
@@ -146,7 +145,7 @@ class Inference:
         rivals = {
             " = ".join(", ".join(id) or "the envelope's id" for id in match[:2]): match
             for match in matches
-            if match in distinct.values() and 2 * abs(match.agreement) >= abs(matches[0].agreement)
+            if match in distinct.values()
         }
         texts = list(rivals)
         doubt = f"these share values too: {list_some(texts[1:])}" if texts[1:] else None

@@ -20,6 +20,7 @@ from monitor.files.base import Batch
 from monitor.files.formats import open_file
 from monitor.report.streams import FileDecoder
 
+TIME_FOR_SAMPLE = 0.1  # Of the time allowed, for each stream.
 MOST_RECORDS = 200_000
 _MOST_BYTES = 64 << 20
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.config.task import TaskConfig
+from monitor.config.values import DAY_MS, HOUR_MS, LONGEST_DURATION_MS
 from monitor.connect.sample import Decoded, Log, Sample, Stretch, join_events
 from monitor.core.arrival import EARLIEST_MS
 from monitor.core.events import LABEL, NO_TIME, PREDICTION
@@ -23,6 +24,10 @@ _TIME_FOR_RECENT = 0.8
 _FEWEST_JUDGED = 100
 _STANDARD_ERRORS = 2
 _SURE_STRETCHES = 3  # To miss so many by chance happens one time in twenty.
+_HORIZONS_MS = (
+    *(hours * HOUR_MS for hours in (1, 3, 6, 12)),
+    *(days * DAY_MS for days in (1, 2, 3, 7, 14, 30, 60, 90, 180, 365, 730)),
+)
 
 
 class Share(NamedTuple):
@@ -54,13 +59,17 @@ class Labels:
         return is_found, places[is_found]
 
 
-def search(log: Log, since_ms: int, seconds: float) -> Iterator[tuple[int, Stretch | None]]:
+def deadline_in(seconds: float) -> float:
+    return time.monotonic() + seconds
+
+
+def search(log: Log, since_ms: int, deadline: float) -> Iterator[tuple[int, Stretch | None]]:
     """Each stretch that there is time for, with its era. None says that the era is all read."""
     started = time.monotonic()
     for era, stretches in enumerate(log.eras(since_ms)):
-        deadline = started + seconds * (1 if era else _TIME_FOR_RECENT)
+        stop = deadline if era else started + (deadline - started) * _TIME_FOR_RECENT
         for taken, stretch in enumerate(stretches):
-            if taken and stretch.share and time.monotonic() > deadline:
+            if taken and stretch.share and time.monotonic() > stop:
                 break
             yield era, stretch
         else:
@@ -71,6 +80,11 @@ def search_from(labels: Array, config: TaskConfig) -> int:
     """Most time goes to the predictions since then. It is far enough back to show late labels."""
     first_ms, _ = time_span(labels)
     return max(0, first_ms - 2 * config.horizon_ms)
+
+
+def horizon_for(delay_ms: int) -> int:
+    """A round one with room to spare: the slowest labels are often those of the rare class."""
+    return next((ms for ms in _HORIZONS_MS if ms >= 2 * delay_ms), LONGEST_DURATION_MS)
 
 
 def time_span(events: Array) -> tuple[int, int]:
@@ -163,10 +177,10 @@ class Survey:
         self, config: TaskConfig, log: Log, seconds: float
     ) -> tuple[Array, Array, Array, Array]:
         """The predictions that have one of the labels. For each: that label, stretch and era."""
-        decode, kept = log.decoder(config), 0
+        decode, kept, deadline = log.decoder(config), 0, deadline_in(seconds)
         found, places = [], [np.zeros(0, np.int64)]
         origins = []
-        for era, stretch in search(log, search_from(self.labels.events, config), seconds):
+        for era, stretch in search(log, search_from(self.labels.events, config), deadline):
             if stretch is None:
                 self.eras[era].read = 1.0
                 continue

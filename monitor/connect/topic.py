@@ -8,13 +8,14 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from itertools import accumulate, count
 
+import numpy as np
 from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import KafkaError, OffsetOutOfRangeError
 
 from monitor.config.kafka import KafkaConfig
 from monitor.config.task import Stream, TaskConfig
 from monitor.connect.sample import MOST_RECORDS, Decode, Decoded, Inspector, Stretch
-from monitor.core.arrival import UNKNOWN, stamp_arrivals
+from monitor.core.arrival import TOLERANCE_MS, UNKNOWN
 from monitor.core.jit import as_bytes
 from monitor.decode.payloads import Payloads
 from monitor.errors import UserError
@@ -134,7 +135,10 @@ class TopicLog:
         def decode(batch: Batch) -> Decoded:
             assert isinstance(batch.content, Payloads)
             block = inspector.decode(batch.content)
-            stamp_arrivals(block.events, UNKNOWN, int(time.time() * 1000), True)
+            # Arrival never runs backwards. That also gives a batch's rows their record's.
+            stamps_ms = block.events["arrival_ms"]
+            stamps_ms[stamps_ms > time.time() * 1000 + TOLERANCE_MS] = UNKNOWN
+            stamps_ms[:] = np.maximum.accumulate(stamps_ms.clip(UNKNOWN))
             return Decoded(block, inspector.fields)
 
         return decode

@@ -1,28 +1,27 @@
 """Writes a draft out as commented YAML, without the defaults and without any secret."""
 
-import math
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import yaml
 from pydantic import BaseModel, SecretStr
 
 from monitor.config.load import ENV_PREFIX
 from monitor.connect.draft import Draft
-from monitor.connect.findings import printable
+from monitor.connect.text import flow, printable
 
-_ORDER = ("topic", "envelope", "where", "unless", "fields", "aliases", "id", "time")
+_ORDER = (
+    "topic",
+    "envelope",
+    "where",
+    "unless",
+    "fields",
+    "aliases",
+    "id",
+    "time",
+    "model",
+    "version",
+)
 _ON_ONE_LINE = ("where", "unless", "aliases", "scores")
-
-
-class _TextDumper(yaml.SafeDumper):
-    """The config's loader reads all but null as text, so little needs quotes."""
-
-    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
-
-
-_TextDumper.add_implicit_resolver("tag:yaml.org,2002:null", re.compile("^(~|null|<<|)$"), None)
 
 
 def without_secrets(
@@ -50,7 +49,7 @@ def render(draft: Draft, task: str, kafka: Mapping[str, Any], variables: list[st
     if kafka:
         lines += [f"# Set {variable} to its secret." for variable in variables]
         lines += ["kafka:", *_lines(kafka, 1, "kafka.", draft)]
-    lines += ["tasks:", f"  {_flow(task)}:", *_lines(draft.settings, 2, "", draft)]
+    lines += ["tasks:", f"  {flow(task)}:", *_lines(draft.settings, 2, "", draft)]
     return "\n".join(lines) + "\n"
 
 
@@ -60,18 +59,13 @@ def _lines(settings: Mapping[str, Any], depth: int, parents: str, draft: Draft) 
         value, place = settings[key], parents + key
         if isinstance(value, dict) and key not in _ON_ONE_LINE:
             if inner := list(_lines(value, depth + 1, f"{place}.", draft)):
-                yield from (f"{indent}{_flow(key)}:", *inner)
+                yield from (f"{indent}{flow(key)}:", *inner)
             elif parents.startswith("kafka."):
-                yield f"{indent}{_flow(key)}: {{}}"
+                yield f"{indent}{flow(key)}: {{}}"
             continue
         doubt, comment = draft.guesses.get(place), draft.comments.get(place)
         if doubt:
             yield printable(f"{indent}# GUESS: {doubt}.")
         if doubt or value != key or not parents.endswith("fields."):
             note = printable(f"  # {comment}") if comment else ""
-            yield f"{indent}{_flow(key)}: {_flow(value)}{note}"
-
-
-def _flow(value: object) -> str:
-    options: Any = {"default_flow_style": True, "width": math.inf, "sort_keys": False}
-    return str(yaml.dump([value], Dumper=_TextDumper, **options)).strip()[1:-1]
+            yield f"{indent}{flow(key)}: {flow(value)}{note}"

@@ -60,6 +60,12 @@ def check(cli, broker, names, tmp_path):
     return run
 
 
+@pytest.fixture
+def slow_clock(monkeypatch):
+    """Each look at it takes a second, so --seconds sets how many stretches are read."""
+    monkeypatch.setattr(survey, "time", SimpleNamespace(monotonic=itertools.count().__next__))
+
+
 def test_it_shows_the_events_the_share_the_delay_and_the_memory(check):
     result = check(horizon="100d", segments=["region"])
     assert (result.code, result.problems) == (0, []), result.out
@@ -78,8 +84,7 @@ def test_it_shows_the_events_the_share_the_delay_and_the_memory(check):
     [
         ({"labels": {"fields": {"id": "user"}}}, "set labels.fields.id to id,"),
         ({"predictions": {"fields": {"id": "absent"}}}, "set predictions.fields.id to id"),
-        ({"horizon": "1h"}, "100% of the labels that have a prediction are more than 1h from it"),
-        ({"horizon": "1h"}, "set horizon: 12h"),
+        ({"horizon": "1h"}, "100% of the labels .* more than 1h from it; set horizon: 12h"),
         ({"labels": {"fields": {"label": "word"}}}, r"unknown_class.*Seen: ok \(.*chargeback \("),
         ({"labels": {"where": {"kind": "x"}}}, "all labels are filtered out"),
         (
@@ -110,20 +115,43 @@ def test_it_says_how_ids_differ_and_quotes_none(field, expected, check, topics):
 def test_counters_that_overlap_by_chance_are_doubted(check):
     result = check(predictions={"fields": {"id": "row"}}, labels={"fields": {"id": "row"}})
     assert "no more than by chance" in result.out
+    assert "set predictions.fields.id to id and labels.fields.id to id" in result.problems[0]
 
 
-def test_the_share_is_honest_when_only_part_can_be_read(check, monkeypatch):
-    # Each look at the clock takes a second, so there is time for some 50 of 120 stretches.
-    monkeypatch.setattr(survey, "time", SimpleNamespace(monotonic=itertools.count().__next__))
+def test_the_share_is_honest_when_only_part_can_be_read(check, slow_clock, monkeypatch):
     monkeypatch.setattr(topic, "_STRETCH_RECORDS", 50)
     monkeypatch.setattr(sample, "MOST_RECORDS", 3000)
-    result = check("--seconds", "90")
+    result = check("--seconds", "105")
     found = re.search(r"about (.*)% of labels join a prediction \((.*)% to (.*)%\)", result.out)
     estimate, low, high = map(float, found.groups())
     assert low < 80 < high
     assert estimate == pytest.approx(80, abs=10)
     assert re.search(r"spread over 4\d(\.\d)?% of the recent predictions", result.out)
     assert result.code == 0
+
+
+def test_a_second_model_does_not_make_the_share_look_surer(check, topics, slow_clock, monkeypatch):
+    predictions = history()[0][::2]  # So 40% of labels join, each with two models.
+    for model, name in itertools.product("ab", [topics.create(2)]):
+        producer = topics.producer()
+        produce(
+            producer, name, [e | {"model": model} for e in predictions], partition=ord(model) % 2
+        )
+        flush(producer)
+    monkeypatch.setattr(topic, "_STRETCH_RECORDS", 100)
+    result = check("--seconds", "60", "--min-joined", "0", predictions={"topic": name})
+    low, high = map(float, re.search(r"\((.*)% to (.*)%\)", result.out).groups())
+    assert low < 40 < high
+
+
+def test_a_customer_s_id_does_not_win_for_being_found_more_often(
+    cli, broker, names, slow_clock, monkeypatch
+):
+    monkeypatch.setattr(topic, "_STRETCH_RECORDS", 50)
+    monkeypatch.setattr(sample, "MOST_RECORDS", 1000)
+    result = cli("init", *names, "--kafka", broker.address, "--task", "t", "--seconds", "40")
+    task = read_yaml(result.folder / "recallwatch.yaml")["tasks"]["t"]
+    assert "id" not in task["predictions"]["fields"] | task["labels"]["fields"], result.out
 
 
 def test_labels_from_before_the_predictions_begin_are_not_held_against_them(check, topics):
