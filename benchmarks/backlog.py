@@ -5,11 +5,12 @@ import json
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import numpy as np
 
+from benchmarks.small_batches import SmallBatchProducer
 from tests.support.topics import flush, topic_of
 
 HISTORY_MS = 30 * 60_000
@@ -37,7 +38,8 @@ class Workload:
     corrected: bool = False  # Each label is sent twice, and half of the first ones are wrong.
     spoil: Callable | None = None  # Makes an invalid copy of an event.
     spoil_one_in: int = 1
-    producer: dict = field(default_factory=dict)
+    compression: str = "none"
+    small_batches: bool = False
 
 
 USUAL = Workload()
@@ -142,7 +144,10 @@ def write_backlog(topics, ids, workload=USUAL):
     """Each id gets a prediction and, about a tenth of the history later, a label."""
     settings = {"classes": list(range(workload.classes)), "segments": list(workload.segments)}
     task = topics.task(workload.partitions, workload.partitions, **settings)
-    producer = topics.producer(**{"linger.ms": 50} | workload.producer)
+    if workload.small_batches:
+        producer = SmallBatchProducer(topics, workload.partitions)
+    else:
+        producer = topics.producer(**{"linger.ms": 50, "compression.type": workload.compression})
     history, produce = History(ids, workload), producer.produce
     waves = [("predictions", history.predictions), ("labels", history.labels)]
     if workload.corrected:

@@ -35,10 +35,9 @@ def either_fault(text):
 
 # Each with its ids. Those that are slow to write have fewer.
 WORKLOADS = {
-    "batches_of_1": (100_000, Workload(producer={"batch.num.messages": 1})),
-    "batches_of_10": (500_000, Workload(producer={"batch.num.messages": 10})),
-    "zstd": (1_500_000, Workload(producer={"compression.type": "zstd"})),
-    "lz4": (1_500_000, Workload(producer={"compression.type": "lz4"})),
+    "small_batches": (1_000_000, Workload(small_batches=True)),
+    "zstd": (1_500_000, Workload(compression="zstd")),
+    "lz4": (1_500_000, Workload(compression="lz4")),
     "features_2kb": (400_000, Workload(features=90)),
     "partitions_64": (1_500_000, Workload(partitions=64)),
     "models_100": (1_500_000, Workload(models=100)),
