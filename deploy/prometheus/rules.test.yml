@@ -7,12 +7,12 @@ tests:
     input_series:
       - series: recallwatch_alert_firing{job="recallwatch", instance="a", task="t", alert="recall_drop", metric="recall"}
         values: 0 1 1 stale
-      - series: recallwatch_input_up{job="recallwatch", instance="a", task="t"}
-        values: 1 1 1 stale
+      - {series: 'recallwatch_ids_held{job="recallwatch", instance="a", task="t"}', values: 9 9 9 stale}
+      - {series: 'recallwatch_stale{job="recallwatch", instance="a", task="t"}', values: 0 0 0 stale}
       - series: recallwatch_alert_firing{job="recallwatch", instance="b", task="t", alert="recall_drop", metric="recall"}
         values: _x20 1 1 0 0
-      - series: recallwatch_input_up{job="recallwatch", instance="b", task="t"}
-        values: _x20 1 1 1 1
+      - {series: 'recallwatch_ids_held{job="recallwatch", instance="b", task="t"}', values: _x20 9x3}
+      - {series: 'recallwatch_stale{job="recallwatch", instance="b", task="t"}', values: _x20 0x3}
     alert_rule_test:
       - {alertname: RecallwatchAlert, eval_time: 0m}
       - alertname: RecallwatchAlert
@@ -24,13 +24,61 @@ tests:
       - {alertname: RecallwatchAlert, eval_time: 21m, exp_alerts: *drop}
       - {alertname: RecallwatchAlert, eval_time: 22m}
 
+  - name: the leader dies, a follower takes over two minutes later, and nobody is paged anew
+    interval: 1m
+    input_series:
+      - {series: 'up{job="recallwatch", instance="a"}', values: 1x11 0x20}
+      - {series: 'recallwatch_cluster_leader{job="recallwatch", instance="a", task="t"}', values: 1x11 stale}
+      - {series: 'recallwatch_stale{job="recallwatch", instance="a", task="t"}', values: 0x11 stale}
+      - {series: 'recallwatch_ids_held{job="recallwatch", instance="a", task="t"}', values: 9x11 stale}
+      - {series: 'recallwatch_alert_firing{job="recallwatch", instance="a", task="t", alert="recall_drop", metric="recall"}', values: 1x11 stale}
+      - {series: 'recallwatch_notifications_pending{job="recallwatch", instance="a", task="t", receiver="slack"}', values: 1x11 stale}
+      - {series: 'recallwatch_build_info{job="recallwatch", instance="b"}', values: 1x34}
+      - {series: 'recallwatch_cluster_leader{job="recallwatch", instance="b", task="t"}', values: 0x13 1x20}
+      - {series: 'recallwatch_stale{job="recallwatch", instance="b", task="t"}', values: 0x12 1 0x20}
+      - {series: 'recallwatch_input_up{job="recallwatch", instance="b", task="t"}', values: 1x34}
+      - {series: 'recallwatch_ids_held{job="recallwatch", instance="b", task="t"}', values: _x14 9x20}
+      - {series: 'recallwatch_alert_firing{job="recallwatch", instance="b", task="t", alert="recall_drop", metric="recall"}', values: _x14 1x20}
+      - {series: 'recallwatch_notifications_pending{job="recallwatch", instance="b", task="t", receiver="slack"}', values: _x14 1x20}
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[30m])
+        eval_time: 25m
+        exp_samples:  # One for each minute since it first fired.
+          - {value: 26, labels: '{alertname="RecallwatchAlert", alertstate="firing", job="recallwatch", task="t", alert="recall_drop", metric="recall", severity="critical"}'}
+          - {value: 16, labels: '{alertname="RecallwatchNotificationsFailing", alertstate="firing", job="recallwatch", task="t", receiver="slack", severity="critical"}'}
+          - {value: 4, labels: '{alertname="RecallwatchReplicaOut", alertstate="firing", job="recallwatch", instance="a", severity="warning"}'}
+
+  - name: a follower is cut off from Kafka, and then so is the leader
+    interval: 1m
+    input_series:
+      - {series: 'recallwatch_cluster_leader{job="recallwatch", instance="a", task="t"}', values: 1x19 0x90}
+      - {series: 'recallwatch_stale{job="recallwatch", instance="a", task="t"}', values: 0x19 1x90}
+      - {series: 'recallwatch_ids_held{job="recallwatch", instance="a", task="t"}', values: 9x19 stale}
+      - {series: 'recallwatch_alert_firing{job="recallwatch", instance="a", task="t", alert="recall_drop", metric="recall"}', values: 1x19 stale}
+      - {series: 'recallwatch_cluster_leader{job="recallwatch", instance="b", task="t"}', values: 0x110}
+      - {series: 'recallwatch_stale{job="recallwatch", instance="b", task="t"}', values: 1x110}
+      - {series: 'recallwatch_input_up{job="recallwatch", instance="b", task="t"}', values: 0x110}
+    alert_rule_test:
+      - {alertname: RecallwatchStalled, eval_time: 19m}
+      - alertname: RecallwatchReplicaOut
+        eval_time: 19m
+        exp_alerts:
+          - exp_labels: {job: recallwatch, instance: b, severity: warning}
+            exp_annotations: {summary: 'The replica at b is down, or cannot do its share.'}
+      - {alertname: RecallwatchNoLeader, eval_time: 24m}
+      - alertname: RecallwatchNoLeader
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {job: recallwatch, task: t, severity: critical}
+            exp_annotations: {summary: 'No replica leads task t, so it has no scores and no new alerts.'}
+      - {alertname: RecallwatchAlert, eval_time: 100m, exp_alerts: *drop}
+
   - name: a feed's alert is a warning, a removed task's ends, and none is sent twice
     interval: 1m
     input_series:
       - series: recallwatch_alert_firing{job="recallwatch", instance="a", task="t", alert="labels_stalled"}
         values: 1 stale
-      - series: recallwatch_input_up{job="recallwatch", instance="a", task="t"}
-        values: 1 stale
+      - {series: 'recallwatch_stale{job="recallwatch", instance="a", task="t"}', values: 0 stale}
       - series: recallwatch_alert_firing{job="recallwatch-2", instance="c", task="t", alert="labels_stalled"}
         values: 1x70
       - series: recallwatch_notifications_total{job="recallwatch-2", instance="c", receiver="alertmanager@am:9093", outcome="delivered"}
@@ -138,10 +186,21 @@ tests:
       - {alertname: RecallwatchMissedRecords, eval_time: 5m}
       - alertname: RecallwatchMissedRecords
         eval_time: 6m
-        exp_alerts:
+        exp_alerts: &lost
           - exp_labels: {job: recallwatch, task: t, stream: labels, cause: retention, severity: warning}
             exp_annotations: {summary: Task t has lost unread labels (retention).}
       - {alertname: RecallwatchMissedRecords, eval_time: 70m}
+
+  - name: records are lost as a task moves, and again in a long outage
+    interval: 1m
+    input_series:
+      - {series: 'recallwatch_gaps_total{job="recallwatch", instance="a", task="t", stream="labels", cause="retention"}', values: 3x5 stale}
+      - {series: 'recallwatch_gaps_total{job="recallwatch", instance="b", task="t", stream="labels", cause="retention"}', values: _x8 4x70 stale _x120 5x70}
+    alert_rule_test:
+      - {alertname: RecallwatchMissedRecords, eval_time: 8m, exp_alerts: *lost}
+      - {alertname: RecallwatchMissedRecords, eval_time: 75m}
+      - {alertname: RecallwatchMissedRecords, eval_time: 201m, exp_alerts: *lost}
+      - {alertname: RecallwatchMissedRecords, eval_time: 265m}
 
   - name: a receiver is down, and notifications are given up on
     interval: 1m

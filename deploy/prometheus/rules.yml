@@ -2,11 +2,13 @@
 #
 # These watch each job that has "recallwatch" in its name; the Helm chart puts its own job in place
 # of that matcher. A task's alerts drop instance and pod, as a task may move between replicas.
+# While it moves, nothing exports its counts: last_over_time(...[3m]) bridges that gap.
 groups:
   - name: recallwatch
     rules:
-      # Forwards the daemon's alerts, unless it sends them to an Alertmanager itself. While a task
-      # is not exported, as in a restart, what was firing goes on firing for up to an hour.
+      # Forwards the daemon's alerts, unless it sends them to an Alertmanager itself. While a task's
+      # counts (such as ids_held) are not exported, in a restore or with no leader, what was firing
+      # goes on firing. That ends an hour after any daemon last had the task.
       - alert: RecallwatchAlert
         expr: |
           (
@@ -16,8 +18,8 @@ groups:
             max without (alertname, alertstate, severity) (
               ALERTS{alertname="RecallwatchAlert", job=~".*recallwatch.*"}
             )
-            and on (job, task) present_over_time(recallwatch_input_up{job=~".*recallwatch.*"}[1h])
-            unless on (job, task) recallwatch_input_up
+            and on (job, task) present_over_time(recallwatch_stale{job=~".*recallwatch.*"}[1h])
+            unless on (job, task) recallwatch_ids_held
           )
         labels:
           severity: '{{ if $labels.metric }}critical{{ else }}warning{{ end }}'
@@ -32,14 +34,34 @@ groups:
           summary: No recallwatch daemon is being scraped, so no model is watched.
 
       - alert: RecallwatchDown
-        expr: up{job=~".*recallwatch.*"} == 0
+        expr: up{job=~".*recallwatch.*"} == 0 unless on (job) recallwatch_cluster_leader == 1
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: The daemon at {{ $labels.instance }} cannot be scraped.
 
+      - alert: RecallwatchReplicaOut
+        expr: |
+          max without (task) (
+            up{job=~".*recallwatch.*"} == 0 or recallwatch_input_up{job=~".*recallwatch.*"} == 0
+          ) and on (job) max_over_time(recallwatch_cluster_leader[3m]) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The replica at {{ $labels.instance }} is down, or cannot do its share.
+
+      - alert: RecallwatchNoLeader
+        expr: max without (instance, pod) (recallwatch_cluster_leader{job=~".*recallwatch.*"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica leads task {{ $labels.task }}, so it has no scores and no new alerts.
+
+      # A replica that is cut off from Kafka is stale by itself: the leader knows better.
       - alert: RecallwatchStalled
-        expr: max without (instance, pod) (recallwatch_stale{job=~".*recallwatch.*"}) == 1
+        expr: |
+          max without (instance, pod) (recallwatch_stale{job=~".*recallwatch.*"}) == 1
+          unless on (job, task) (recallwatch_stale == 0 and recallwatch_cluster_leader == 1)
         for: 10m
         labels: {severity: critical}
         annotations:
@@ -48,7 +70,9 @@ groups:
       - alert: RecallwatchLagging
         expr: |
           sum without (topic, partition) (
-            max without (instance, pod) (recallwatch_consumer_lag_records{job=~".*recallwatch.*"} >= 0)
+            max without (instance, pod) (
+              last_over_time(recallwatch_consumer_lag_records{job=~".*recallwatch.*"}[3m]) >= 0
+            )
           ) > 10000
           and on (job, task) (
             timestamp(recallwatch_clock_timestamp_seconds) - recallwatch_clock_timestamp_seconds > 30
@@ -79,16 +103,23 @@ groups:
         annotations:
           summary: In task {{ $labels.task }}, {{ $value | humanizePercentage }} of {{ $labels.stream }} are invalid.
 
+      # Records are mostly lost in an outage, so the rise comes with a series' first sample after
+      # it, perhaps from another replica, where increase() cannot see it.
       - alert: RecallwatchMissedRecords
         expr: |
-          max without (instance, pod) (increase(recallwatch_gaps_total{job=~".*recallwatch.*"}[1h])) > 0
+          max without (instance, pod) (last_over_time(recallwatch_gaps_total{job=~".*recallwatch.*"}[3m]))
+            > min without (instance, pod) (min_over_time(recallwatch_gaps_total{job=~".*recallwatch.*"}[1h]))
+          or max without (instance, pod) (last_over_time(recallwatch_gaps_total{job=~".*recallwatch.*"}[3m]))
+            > max without (instance, pod) (last_over_time(recallwatch_gaps_total{job=~".*recallwatch.*"}[7d] offset 1h))
         labels: {severity: warning}
         annotations:
           summary: Task {{ $labels.task }} has lost unread {{ $labels.stream }} ({{ $labels.cause }}).
 
       - alert: RecallwatchNotificationsFailing
         expr: |
-          max without (instance, pod) (recallwatch_notifications_pending{job=~".*recallwatch.*"}) > 0
+          max without (instance, pod) (
+            last_over_time(recallwatch_notifications_pending{job=~".*recallwatch.*"}[3m])
+          ) > 0
         for: 10m
         labels: {severity: critical}
         annotations:
