@@ -1,6 +1,7 @@
 """What the daemon shows to the web thread."""
 
 import time
+from dataclasses import replace
 
 from monitor.config.daemon import Config
 from monitor.notify.courier import Courier
@@ -32,11 +33,13 @@ class Board:
         turned_at = self.turned_at
         return turned_at is not None and time.monotonic() - turned_at > WEDGED_AFTER_S
 
-    def problems(self) -> dict[str, str]:
+    def problems(self, may_be_stale: bool = False) -> dict[str, str]:
         """Why each task that is not ready is not."""
         if self.is_wedged:
             return dict.fromkeys(self.config.tasks, "the main loop has stopped turning")
         statuses = self.statuses()
+        if may_be_stale:
+            statuses = {name: replace(status, is_stale=False) for name, status in statuses.items()}
         found = {
             name: statuses[name].problem if name in statuses else "the state is being opened"
             for name in self.config.tasks

@@ -52,7 +52,8 @@ def _build_app(board: Board, log: FilteringBoundLogger) -> web.Application:
         return web.Response(text="healthy\n")
 
     async def ready(request: web.Request) -> web.Response:
-        reasons = "".join(f"{task}: {problem}\n" for task, problem in board.problems().items())
+        problems = board.problems(may_be_stale=request.query.get("stale") == "ok")
+        reasons = "".join(f"{task}: {problem}\n" for task, problem in problems.items())
         if reasons and refusal_of(board.config.web, request):
             reasons = "not ready\n"  # The reasons name tasks, brokers and files.
         return web.Response(status=503 if reasons else 200, text=reasons or "ready\n")

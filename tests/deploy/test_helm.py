@@ -87,6 +87,7 @@ def test_a_config_given_as_text_reaches_the_daemon_as_it_is(render, tmp_path):
     config = config_in_pod(objects, tmp_path, {})
     assert (config.tasks["t"].classes, config.web.is_open_to_read) == (("no", "yes"), True)
     pod = objects["StatefulSet", "prod-recallwatch"]["spec"]["template"]["spec"]
+    assert "state" not in [volume["name"] for volume in pod["volumes"]]  # It is a claim.
     assert pod["containers"][0]["image"] == f"example/rw:{__version__}"
 
 
@@ -131,7 +132,15 @@ def test_a_packaged_chart_has_the_one_source_of_rules_and_dashboards(
 @pytest.mark.parametrize("config", [f"{CONFIG}cluster: {{name: a}}", {"cluster": {"name": "a"}}])
 def test_a_cluster_may_have_replicas(config, render):
     objects = render(LEAST | {"replicaCount": 3, "config": config})
-    assert objects["StatefulSet", "prod-recallwatch"]["spec"]["replicas"] == 3
+    for each in objects.values():
+        kubernetes_validate.validate(each, "1.33", strict=True)
+    pods = objects["StatefulSet", "prod-recallwatch"]["spec"]
+    assert (pods["replicas"], "volumeClaimTemplates" in pods) == (3, False)
+    assert {"name": "state", "emptyDir": {}} in pods["template"]["spec"]["volumes"]
+    (container,) = pods["template"]["spec"]["containers"]
+    assert container["readinessProbe"]["httpGet"]["path"] == "/-/ready?stale=ok"
+    budget = objects["PodDisruptionBudget", "prod-recallwatch"]["spec"]
+    assert (budget["maxUnavailable"], budget["selector"]) == (1, pods["selector"])
 
 
 @pytest.mark.parametrize(

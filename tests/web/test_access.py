@@ -6,6 +6,8 @@ import http.client
 import io
 import socket
 import ssl
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import trustme
@@ -14,6 +16,7 @@ from pydantic import ValidationError
 from monitor.config.daemon import Config, LogConfig
 from monitor.config.web import WebConfig
 from monitor.logs import make_logger
+from monitor.status import Status
 from monitor.web import server
 from monitor.web.board import Board
 from tests.services import eventually
@@ -117,6 +120,16 @@ def test_probes_are_open_and_give_reasons_only_to_readers(new_site):
     stranger, reader = (site.ask("GET", "/-/ready", **h) for h in ({}, bearer("re:äd")))
     assert (stranger.status, stranger.text) == (503, "not ready\n")
     assert (reader.status, reader.text) == (503, "fraud: the state is being opened\n")
+
+
+def test_a_probe_may_overlook_a_backlog_but_nothing_else(new_site):
+    site = new_site()
+    snapshot = SimpleNamespace(config=site.board.config.tasks["fraud"])
+    for problem, lenient in [(None, 200), ("restoring its shards", 503)]:
+        stale = partial(Status, snapshot, 0, 0.0, True, problem, None, [])
+        site.board.watches = {"fraud": SimpleNamespace(status=stale)}
+        answers = [site.ask("GET", f"/-/ready{query}").status for query in ("", "?stale=ok")]
+        assert answers == [503, lenient]
 
 
 def test_a_web_page_cannot_write_with_a_password_that_the_browser_remembers(new_site):

@@ -28,11 +28,12 @@ secretMounts: []
 env: []
 envFrom: []
 
+# For a lone daemon. A cluster's state is in Kafka, so its replicas get no claim.
 persistence:
   size: 10Gi
   storageClass: ""  # The cluster's default, if empty. It must honour fsync.
 
-# Memory grows with the ids held: see docs/performance.md.
+# Memory grows with the ids held: see docs/operating.md.
 resources:
   requests: {cpu: 500m, memory: 1Gi}
   limits: {memory: 2Gi}

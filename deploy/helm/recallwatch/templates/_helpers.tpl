@@ -33,9 +33,14 @@ labels:
 {{- if kindIs "string" $config }}{{ $config }}{{ else }}{{ toYaml $config }}{{ end -}}
 {{- end }}
 
+{{/* The cluster's name, or nothing for a lone daemon. */}}
+{{- define "recallwatch.cluster" -}}
+{{- get ((include "recallwatch.config" . | fromYaml).cluster | default dict) "name" | default "" -}}
+{{- end }}
+
 {{- define "recallwatch.check" -}}
 {{- $config := include "recallwatch.config" . | fromYaml -}}
-{{- if and (gt (int .Values.replicaCount) 1) (not (get ($config.cluster | default dict) "name")) -}}
+{{- if and (gt (int .Values.replicaCount) 1) (not (include "recallwatch.cluster" .)) -}}
 {{- fail "replicaCount is over 1, but the config has no cluster.name, so each replica would count and alert alone; set it, or keep to 1" -}}
 {{- end -}}
 {{- if not (or .Values.auth.existingSecret .Values.auth.anonymousRead) -}}

@@ -3,9 +3,9 @@ kind: Service
 metadata:
   {{- include "recallwatch.metadata" (list . "" dict) | nindent 2 }}
 spec:
-  # A lone replica is unready while any one task is behind. It still takes the other tasks' events,
-  # and its status page says what is wrong.
-  publishNotReadyAddresses: {{ le (int .Values.replicaCount) 1 }}
+  # One task's trouble makes every replica unready. Each still serves the other tasks, and its
+  # status page says what is wrong.
+  publishNotReadyAddresses: true
   selector:
     {{- include "recallwatch.selector" . | nindent 4 }}
   ports:

@@ -1,4 +1,5 @@
 {{- $auth := .Values.auth }}
+{{- $cluster := include "recallwatch.cluster" . }}
 {{- $secrets := list }}
 {{- range $path, $name := dict "/etc/auth" $auth.existingSecret "/etc/tls" .Values.tls.existingSecret }}
 {{- if $name }}{{ $secrets = append $secrets (dict "name" $name "path" $path) }}{{ end }}
@@ -16,6 +17,9 @@ spec:
   serviceName: {{ include "recallwatch.name" . }}-pods
   # In order, a pod that is unready from a bad config would block the update that mends it.
   podManagementPolicy: Parallel
+  {{- if $cluster }}
+  minReadySeconds: 15  # For shards to settle before the next replica goes.
+  {{- end }}
   selector:
     matchLabels:
       {{- include "recallwatch.selector" . | nindent 6 }}
@@ -34,6 +38,15 @@ spec:
       {{- if $value }}
       {{- dict $key $value | toYaml | nindent 6 }}
       {{- end }}
+      {{- end }}
+      {{- if $cluster }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "recallwatch.selector" . | nindent 14 }}
       {{- end }}
       {{- with .Values.image.pullSecrets }}
       imagePullSecrets:
@@ -79,8 +92,10 @@ spec:
             periodSeconds: 20
             timeoutSeconds: 15
             failureThreshold: 6
+          # A cluster falls behind as one, maybe for the old replicas' sake. To wait for it to catch
+          # up would hold back the rollout that mends it.
           readinessProbe:
-            httpGet: {scheme: {{ $scheme }}, port: web, path: /-/ready}
+            httpGet: {scheme: {{ $scheme }}, port: web, path: "/-/ready{{ if $cluster }}?stale=ok{{ end }}"}
             periodSeconds: 10
             timeoutSeconds: 5
           resources:
@@ -104,6 +119,10 @@ spec:
           secret:
             secretName: {{ quote $secret.name }}
         {{- end }}
+  {{- if $cluster }}
+        # The state is in Kafka, and a claim would only tie a replica to its zone.
+        - {name: state, emptyDir: {}}
+  {{- else }}
   volumeClaimTemplates:
     - metadata: {name: state}
       spec:
@@ -114,3 +133,4 @@ spec:
         resources:
           requests:
             storage: {{ quote .Values.persistence.size }}
+  {{- end }}
