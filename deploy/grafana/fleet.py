@@ -11,6 +11,7 @@ from deploy.grafana.queries import (
     gauge,
     pairs_of_each_class,
     series,
+    stale_tasks,
 )
 
 _TASKS, _WINDOWS = any_chosen("task"), any_chosen("task", "window")
@@ -49,7 +50,7 @@ def build() -> dashboard.Dashboard:
         parts.figure(
             "Stale tasks",
             "Their counts are behind, and their alerts may stand still.",
-            f"sum({gauge('stale', 'task', _TASKS)})",
+            stale_tasks(_TASKS),
             COUNT,
             1,
         ).span(6),

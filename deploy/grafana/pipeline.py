@@ -1,10 +1,19 @@
 """The daemon itself: what it reads, what it holds and what it sends."""
 
-from grafana_foundation_sdk.builders import dashboard
+from grafana_foundation_sdk.builders import dashboard, timeseries
 
 from deploy.grafana import parts
 from deploy.grafana.parts import BYTES, COUNT, RATE, SECONDS, Line
-from deploy.grafana.queries import any_chosen, chosen, gauge, per_second, seconds_behind, series
+from deploy.grafana.queries import (
+    any_chosen,
+    chosen,
+    gauge,
+    per_second,
+    seconds_behind,
+    series,
+    stale_tasks,
+    tasks_without,
+)
 
 _TASKS = any_chosen("task")
 _STREAM, _STREAM_LEGEND = "task, stream", "{{task}} {{stream}}"
@@ -20,21 +29,21 @@ def build() -> dashboard.Dashboard:
         parts.figure(
             "Stale tasks",
             "Their clock is over `stale_after` behind, or their state is being opened.",
-            f"sum({gauge('stale', 'task', _TASKS)})",
+            stale_tasks(_TASKS),
             COUNT,
             1,
         ),
         parts.figure(
             "Cannot read",
             "Tasks whose topics cannot be read. `/-/ready` says why.",
-            f"sum(1 - {gauge('input_up', 'task', _TASKS)})",
+            tasks_without("input_up", _TASKS),
             COUNT,
             1,
         ),
         parts.figure(
             "Cannot save",
             "Tasks whose state cannot be saved, as on a full disk.",
-            f"sum(1 - {gauge('storage_up', 'task', _TASKS)})",
+            tasks_without("storage_up", _TASKS),
             COUNT,
             1,
         ),
@@ -129,10 +138,33 @@ def build() -> dashboard.Dashboard:
             },
         ).no_value(no_receiver),
     ]
-    panels = [*(figure.span(6) for figure in figures), *(graph.span(12) for graph in graphs)]
+    panels = [
+        *(figure.span(6) for figure in figures),
+        *(graph.span(12) for graph in (*graphs, *_cluster())),
+    ]
     return parts.board("pipeline", "Lag, events, state and notifications.", panels).with_variable(
         parts.several(parts.variable("task", "stale"))
     )
+
+
+def _cluster() -> list[timeseries.Panel]:
+    leads = gauge("cluster_leader", "task", _TASKS)
+    shards = gauge("cluster_shards", "task, instance", _TASKS)
+    graphs = [
+        parts.graph(
+            "No leader",
+            "1 while no replica exports the task's scores. A failover takes up to a minute.",
+            COUNT,
+            {"leaderless": Line(f"1 - {leads}", "{{task}}")},
+        ),
+        parts.graph(
+            "Shards",
+            "How many each replica has open.",
+            COUNT,
+            {"shards": Line(shards, "{{task}} {{instance}}")},
+        ),
+    ]
+    return [graph.decimals(0).no_value("This is not a cluster") for graph in graphs]
 
 
 def _seen(family: str, kind: str) -> Line:

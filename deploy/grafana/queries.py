@@ -48,5 +48,17 @@ def bound(metric: str, which: str, by: str, *matchers: str) -> str:
 
 
 def seconds_behind(*matchers: str) -> str:
+    """A follower's clock is a copy of the leader's, and can only be older."""
     clock = series("clock_timestamp_seconds", *matchers)
-    return f"clamp_min(max by (task) (timestamp({clock}) - ({clock} > 0)), 0)"
+    return f"clamp_min(min by (task) (timestamp({clock}) - ({clock} > 0)), 0)"
+
+
+def stale_tasks(*matchers: str) -> str:
+    """A replica that is cut off is stale by itself, so a leader's word goes first."""
+    of_leaders = f"{series('stale', *matchers)} and {series('cluster_leader')} == 1"
+    return f"sum(max by (task) ({of_leaders}) or {gauge('stale', 'task', *matchers)})"
+
+
+def tasks_without(name: str, *matchers: str) -> str:
+    """How many have a 0 on any replica."""
+    return f"sum(1 - min by (task) ({series(name, *matchers)}))"

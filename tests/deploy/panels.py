@@ -42,10 +42,10 @@ class Samples:
         series = {key: max(values.values()) for key, values in self._read(name, wanted).items()}
         return grouped(series, shown, sum)
 
-    def of_replicas(self, name, shown):
+    def of_replicas(self, name, shown, **wanted):
         series = {
             key | {("instance", instance)}: value
-            for key, values in self._read(name, {}).items()
+            for key, values in self._read(name, wanted).items()
             for instance, value in values.items()
         }
         return grouped(series, shown, sum)
@@ -56,7 +56,7 @@ class Samples:
         scraped_at = {only(key, "task"): times for key, times in scrapes.items()}
         return {
             only(key, "task"): max(
-                0, *(scraped_at[only(key, "task")][i] - t for i, t in at.items())
+                0, min(scraped_at[only(key, "task")][i] - t for i, t in at.items())
             )
             for key, at in clocks.items()
         }
@@ -212,4 +212,6 @@ def pipeline(samples, task):
             rate("notifications_total"), "receiver outcome"
         ),
         ("Notifications pending", "pending"): each("notifications_pending", "task receiver"),
+        ("No leader", "leaderless"): {key: int(not n) for key, n in each("cluster_leader").items()},
+        ("Shards", "shards"): samples.of_replicas("cluster_shards", "task instance", task=task),
     }

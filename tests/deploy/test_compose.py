@@ -46,6 +46,7 @@ def test_the_daemon_has_the_demos_task():
     assert config.tasks == {task.NAME: TaskConfig.model_validate(task.SETTINGS | sources)}
 
 
+@pytest.mark.campaign
 def test_the_traffic_reaches_the_daemon_and_can_be_restarted(
     services, broker, topics, new_daemon, output_of
 ):

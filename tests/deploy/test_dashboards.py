@@ -1,13 +1,15 @@
-"""Each panel's query, against a Prometheus that scrapes the demo and an awkward second daemon."""
+"""Each panel's query, against a Prometheus that scrapes the demo and an awkward cluster."""
 
 import contextlib
 import json
 import subprocess
 import time
+import uuid
 
 import pytest
 
 from deploy.grafana import files
+from monitor.config.task import STREAMS
 from tests.conftest import needed
 from tests.deploy import panels
 from tests.deploy.grafana import FOLDER, Dashboard, filled
@@ -45,15 +47,20 @@ def odd_daemon(folder, broker, topics):
     """Its tasks: one of three classes, named as the demo's is, and one with only flagged labels."""
     windows = [{"name": WINDOW, "span": "1h"}, "1d"]
     drops = [{"metric": metric, "baseline": 0.5} for metric in panels.RATIOS]
+    floor = {"metric": "precision", "below": 0.9, "window": "1h"}
+    classes = [CLASS, "y", "unseen"]
     tasks = {
-        "fraud": {"classes": [CLASS, "y", "unseen"], "windows": windows, "segments": ["region"]},
-        "fr.ud": topics.task(2, 2, alerts=drops),
+        "fraud": topics.task(1, 1, classes=classes, windows=windows, segments=["region"]),
+        "fr.ud": topics.task(2, 2, alerts=[*drops, floor]),
     }
     notify = {"webhook": {"url": f"http://127.0.0.1:{free_port()}/"}}
-    return Daemon(folder, tasks, broker, notify=notify)
+    cluster = {"name": uuid.uuid4().hex, "shards": 2}
+    return Daemon(folder, tasks, broker, notify=notify, cluster=cluster)
 
 
 def feed(daemon, topics):
+    """Returns how many events it sent."""
+
     def missing(count, **fields):
         return events_for({(CLASS, CLASS): 1, (CLASS, "y"): count}, f"{fields}-", **fields)
 
@@ -65,18 +72,20 @@ def feed(daemon, topics):
         *(missing(n, model=DECOY, version=VERSION, region=str(n)) for n in range(17)),
         *(missing(n, model=DECOY, version=str(n)) for n in range(10, 22)),
     ]
-    for stream, parts in zip(("predictions", "labels"), zip(*sent, strict=True), strict=True):
-        assert daemon.post("fraud", stream, [event for part in parts for event in part])[0] == 200
-    task = daemon.config["tasks"]["fr.ud"]
     predictions, labels = events_for(binary_matrix(tp=300, fn=0, fp=100, tn=0))
     unflagged = [{"id": f"unflagged-{n}", "prediction": 0} for n in range(2000)]
-    topics.send(topic_of(task, "predictions"), predictions + unflagged)
-    topics.send(topic_of(task, "labels"), labels)
+    count = 0
+    for task, batches in {"fraud": sent, "fr.ud": [(predictions + unflagged, labels)]}.items():
+        for stream, parts in zip(STREAMS, zip(*batches, strict=True), strict=True):
+            events = [event for part in parts for event in part]
+            topics.send(topic_of(daemon.config["tasks"][task], stream), events)
+            count += len(events)
+    return count
 
 
 @pytest.fixture(scope="module")
-def scraped(tmp_path_factory, broker, topics):
-    """Prometheus, and a time just after the demo's floor alert has fired."""
+def scraped(tmp_path_factory, broker, topics, pytestconfig):
+    """Prometheus, and a time when all has been counted. A campaign waits for the demo's alerts."""
     folder, address = tmp_path_factory.mktemp("dashboards"), f"127.0.0.1:{free_port()}"
     with contextlib.ExitStack() as stack:
         command = [COMMAND, "demo", "--listen", address]
@@ -84,13 +93,20 @@ def scraped(tmp_path_factory, broker, topics):
         stack.callback(demo.terminate)
         daemon = odd_daemon(folder / "daemon", broker, topics)
         stack.callback(daemon.kill)
-        feed(daemon.start(), topics)
+        daemon.start(wait=False)
+        events = feed(daemon, topics)
         # Scraped twice, as when a task moves from one replica to another.
         replicas = [(daemon.address, {"job": JOB, "instance": name}) for name in "ab"]
         with needed():
             prometheus = stack.enter_context(Prometheus(folder, address, *replicas))
-        firing = 'recallwatch_alert_firing{job="recallwatch", window="10s"} == 1'
-        eventually(lambda: bool(prometheus.query(firing)), 90, interval_s=0.5)
+        awaited = [
+            f'sum(recallwatch_events_total{{instance="a"}}) == {events}',
+            'count(recallwatch_alert_firing{task="fr.ud"} offset 2s == 1) == 2',
+            'min(recallwatch_joined_total{job="recallwatch"}) > 3000',
+        ]
+        if pytestconfig.getoption("--campaign"):
+            awaited.append('recallwatch_alert_firing{job="recallwatch", window="10s"} == 1')
+        eventually(lambda: all(map(prometheus.query, awaited)), 90, interval_s=0.3)
         moment = time.time()
         # Once each target has a later sample, none can still be added for that moment.
         eventually(lambda: prometheus.value("min(timestamp(up))") > moment)
@@ -131,8 +147,9 @@ def test_each_query_returns_what_its_panel_should_show(name, scraped):
 @pytest.mark.parametrize(
     ("name", "wanted", "empty"),
     [
-        ("fleet", {"job": "recallwatch"}, set()),
-        ("model", DEMO, {"Label warnings"}),
+        ("fleet", {"job": "recallwatch"}, {"Firing now"}),
+        ("fleet", {"job": JOB}, set()),
+        ("model", DEMO, {"Label warnings", "Alerts"}),
         ("model", ODD | {"class": CLASS}, {"Label warnings", "Alerts"}),
         ("pipeline", {"job": JOB}, {"Invalid events"}),
     ],
@@ -143,6 +160,7 @@ def test_a_panel_is_empty_only_for_want_of_trouble(name, wanted, empty, scraped)
     assert {title for title, _ in results} - full <= empty
 
 
+@pytest.mark.campaign
 def test_the_demos_failure_shows_in_its_version_and_its_segment(scraped):
     _, results = shown(scraped, "model", DEMO)
     for key, pair in [
