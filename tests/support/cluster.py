@@ -35,6 +35,12 @@ class Cluster:
         self.replicas.remove(replica)
         return replica
 
+    def delete(self, topics):
+        for replica in self.replicas:
+            replica.kill()
+        for log in ("events", "rows", "counts", "state"):
+            topics.delete(f"recallwatch.{self.name}.fraud.{log}")
+
     def leader(self, timeout_s=90):
         """Waits until the replicas share all the shards, and exactly one leads."""
 

@@ -1,6 +1,8 @@
 """The likely cause of a drop, from comparing the predictions since it began with those before."""
 
 import bisect
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -30,6 +32,7 @@ _FEWEST_BEFORE, _FEWEST_AFTER = 50, 10  # Trials, and for the ranking, pairs of 
 _PAIRS_BEFORE, _TIMES_AS_MANY = 100_000, 10  # How far back the comparison reaches.
 _SIGNIFICANT_Z = 2.5
 _ODDS_FOR_A_SEGMENT, _LARGEST_FALL = 3, 15  # The second is in log odds.
+_WANDER = 0.25  # So many more misses than the baseline has are still normal.
 _MOST = 0.5
 
 
@@ -56,22 +59,29 @@ def likely_cause(
         for code, series in names.series.items()
         if series.model == key.model and series.version in versions
     }
-    sides = _before_and_after(hindsight, until_ms, notice.began_ms)
     column, metric = names.classes.index(key.class_name), cast(Metric, key.metric)
 
-    def evidence(slot: int, values: list[int]) -> Array:
-        """By side, then hits or trials, then value."""
+    def evidence(parts: Sequence[Array], slot: int, values: list[int]) -> Array:
+        """By part, then hits or trials, then value."""
         groups = group_key(0, slot, np.array(values))
         complete = np.zeros((len(groups), len(names.classes)), bool)
-        counts = [Matrices.of(side, groups, complete).evidence(metric) for side in sides]
+        counts = [Matrices.of(part, groups, complete).evidence(metric) for part in parts]
         return np.array(counts, float)[..., column]
 
-    if not _is_a_drop(evidence(WHOLE, [0])):
+    def was_normal(era: Array) -> bool:
+        """An earlier drop is no part of how things were before."""
+        hits, trials = evidence([era], WHOLE, [0]).ravel().tolist()
+        by_chance = _SIGNIFICANT_Z * math.sqrt(trials * baseline * (1 - baseline))
+        return bool(baseline * trials - hits <= max(by_chance, _WANDER * (1 - baseline) * trials))
+
+    baseline = notice.baseline
+    sides = _before_and_after(hindsight, until_ms, notice.began_ms, was_normal)
+    if not _is_a_drop(evidence(sides, WHOLE, [0])):
         return None
     splits = [
         _split(path, field, counts)
         for path, field in names.segments.items()
-        if _is_a_drop(counts := evidence(field.slot, sorted(field.values)))
+        if _is_a_drop(counts := evidence(sides, field.slot, sorted(field.values)))
     ]
     split = max(splits, key=lambda s: (bool(s.kind), s.segment.explains), default=None)
     ranking = None
@@ -82,7 +92,10 @@ def likely_cause(
 
 
 def _before_and_after(
-    hindsight: Hindsight, until_ms: dict[int, float], began_ms: int
+    hindsight: Hindsight,
+    until_ms: dict[int, float],
+    began_ms: int,
+    was_normal: Callable[[Array], bool],
 ) -> tuple[Array, Array]:
     """The cells of some series, each up to its time, pooled as series 0."""
     eras = hindsight.eras
@@ -103,9 +116,9 @@ def _before_and_after(
     is_mostly_before = len(ends_ms) > 1 and 2 * began_ms > sum(ends_ms)
     after = add_up(map(cells_of, range(straddling + is_mostly_before, len(eras))))
     before, wanted = [], max(_PAIRS_BEFORE, _TIMES_AS_MANY * pairs_in(after))
-    for index in reversed(range(straddling)):
-        before.append(cells_of(index))
-        if (wanted := wanted - pairs_in(before[-1])) <= 0:
+    for cells in filter(was_normal, map(cells_of, reversed(range(straddling)))):
+        before.append(cells)
+        if (wanted := wanted - pairs_in(cells)) <= 0:
             break
     return add_up(before), after
 

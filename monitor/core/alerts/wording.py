@@ -9,6 +9,7 @@ from monitor.core.counts import KEYS, TOTALS, split_cell, split_group
 from monitor.core.scores import hit_rate_at, score_of, wilson_interval
 from monitor.core.view import WindowView
 
+_FEW_TRIALS = 30  # A ratio of fewer is rough, and the summary shows it.
 _ENDINGS = {
     "replaced": "another version has taken over",
     "reset": "its baseline was reset",
@@ -66,7 +67,8 @@ def _summary(finding: Finding, facts: dict[str, Any]) -> str:
         return f"{subject} is {value} in window {key.window}, {side} its floor of {reference:g}"
     if finding.reason:
         return f"{subject} is back at {value}; its baseline is {usual}"
-    return f"{subject} fell from {usual} to {value}"
+    few = f" ({finding.hits} of {finding.trials})" * (finding.trials < _FEW_TRIALS)
+    return f"{subject} fell from {usual} to {value}{few}"
 
 
 def _window_for(finding: Finding, windows: dict[str, WindowView]) -> WindowView:

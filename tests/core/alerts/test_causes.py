@@ -70,3 +70,12 @@ def test_planted_causes_are_nearly_always_named_at_once(kind, note):
     named = [broken(kind, seed)[0].notices[0].cause.kind for seed in range(100)]
     note(str({name: named.count(name) for name in set(named)}))
     assert named.count(kind) >= 90
+
+
+def test_an_earlier_drop_is_no_part_of_before():
+    engine, rng = broken("segment", 2)
+    run(engine, rng, 3, 1000, **(HEALTHY | FAULTS["segment"]))
+    run(engine, rng, 6, 1000, **HEALTHY)
+    run(engine, rng, 1, 1000, **(HEALTHY | FAULTS["segment"]))
+    assert engine.transitions == ["firing", "recovered", "firing"]
+    assert engine.notices[-1].cause.segment.before > 0.92
