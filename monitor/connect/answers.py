@@ -14,6 +14,7 @@ from monitor.connect.draft import Draft
 from monitor.connect.ids import is_time
 from monitor.connect.profile import Field, Profile, as_number, words_of
 from monitor.connect.sample import Sample
+from monitor.connect.text import printable
 from monitor.decode.fields import Fields
 from monitor.decode.members import split
 from monitor.errors import UserError
@@ -66,7 +67,10 @@ class Answers:
             settle_classes(draft, predicted, actual, self._width)
         except ValueError as error:
             # What follows the semicolon is a remedy for `report`, whose flags differ.
-            raise self._lacks("labels", str(error).split(";")[0]) from None
+            what = printable(str(error).split(";")[0])
+            if len(actual) == 1:
+                raise UserError(f"{what}; name the other with --positive") from None
+            raise self._lacks("labels", what) from None
         if self._needs_threshold or "threshold" in draft.given:
             self._settle_threshold()
         elif predicted and not draft.get(f"{_FIELDS}.scores"):
@@ -178,8 +182,10 @@ class Answers:
         return True
 
     def _score_fields(self) -> list[Field]:
-        fractions = (field for field in self._profiles["predictions"].fields if field.is_fraction)
-        return names.named(fractions, (*names.SCORE, *names.CLASS_FIELDS["predictions"]))
+        fields = self._profiles["predictions"].fields
+        scores = names.named((field for field in fields if field.is_graded), names.SCORE)
+        fractions = (field for field in fields if field.is_fraction)
+        return scores or names.named(fractions, names.CLASS_FIELDS["predictions"])
 
     def _find_lone_score(self) -> bool:
         if not (paths := [field.path for field in self._score_fields()]):

@@ -44,7 +44,7 @@ def _reconcile(
     if len(ours) == 2 and len(theirs) <= _FEW:
         positive, negative = _positive_first(ours)
         first = _positive_first(theirs)[0]
-        is_positive = {n: names.leaning(n) > 0 or n == first for n in theirs}
+        is_positive = {n: names.leaning(n) + (n == first) > 0 for n in theirs}
         aliases = {name: positive if is_so else negative for name, is_so in is_positive.items()}
         doubt = "the labels spell the classes differently; if these are swapped, so is recall"
         draft.guess("labels.aliases", aliases, doubt)

@@ -20,7 +20,8 @@ from monitor.decode.selection import meets
 from monitor.files.cells import as_text
 
 _MESSAGES, _MOST_FIELDS, _MOST_ROWS, _DEEPEST = 2000, 2000, 8, 8
-_PLAIN_KEY = re.compile(r"[^\[\]|$=.\s]([^\[\]|\n]{0,98}[^\[\]|.\s])?")
+_FEWEST_GRADES = 10
+_PLAIN_KEY = re.compile(r"(?![$=.\s])[^\[\]|\x00-\x1f\x7f-\x9f]{1,100}(?<![.\s])")
 _BATCHES = frozenset(["predictions", "labels"])
 
 Message = dict[str, list[str | tuple[str, ...]]]  # A value for each row. A tuple is an array.
@@ -64,6 +65,12 @@ class Field:
         numbers = list(map(as_number, self.values))
         known = [number for number in numbers if number is not None and number == number]
         return 2 * len(known) > len(numbers) and not all(n.is_integer() for n in known)
+
+    @property
+    def is_graded(self) -> bool:
+        """It may be a score, even if in whole points."""
+        is_whole = all(map(str.isdecimal, self.values))
+        return self.is_fraction or (is_whole and len(self.values) > _FEWEST_GRADES)
 
 
 class Profile:

@@ -205,3 +205,26 @@ def test_one_table_of_pairs_gives_a_config_for_report(kind, cli):
     report = json.loads(cli("report", name, "--config", "recallwatch.yaml", "--format", "json").out)
     hits = sum(p and a for p, a in zip(PREDICTED, ACTUAL, strict=True))
     assert report["models"][0]["total"]["recall"] == pytest.approx(hits / sum(ACTUAL))
+
+
+def test_a_score_may_be_in_whole_points(init):
+    result = init(
+        "--threshold", "50",
+        predictions=lambda n, p: {"id": f"zq{n}", "risk_score": int(100 * score(n, p))},
+    )  # fmt: skip
+    assert (result.code, result.task.predictions.fields.score) == (0, "risk_score")
+
+
+def test_a_label_that_sounds_negative_is_not_made_positive_for_being_the_only_one(init):
+    assert init(labels=lambda n, _: label(n, "settled")).task.labels.aliases == {"settled": "0"}
+
+
+def test_a_sample_of_one_class_needs_the_other_named(init):
+    sides = {"predictions": lambda n, _: prediction(n, "ok"), "labels": lambda n, _: label(n, "ok")}
+    assert "name the other with --positive" in init(**sides).err
+    assert init("--positive", "bad", **sides).task.classes == ("bad", "ok")
+
+
+def test_labels_with_no_class_may_be_given_a_constant(init):
+    assert "no field looks like the label" in init(labels=lambda n, _: {"id": f"zq{n}"}).err
+    assert "set default_label" in init("--label", "=1", labels=lambda n, _: {"id": f"zq{n}"}).out
