@@ -182,7 +182,8 @@ class Inference:
         if given := self._draft.given.get("horizon"):
             self._draft.set("horizon", given)
             return
-        if not (len(survey.delays_ms) and survey.first_ms):
+        # With no delay at all, the labels most likely carry their predictions' times.
+        if not survey.delays_ms.any():
             doubt = "no delay was seen; it must outlast your slowest labels"
             horizon_ms = _DEFAULT_HORIZON_MS
         else:

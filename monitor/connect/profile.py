@@ -89,8 +89,10 @@ class Profile:
         self.fields = [each for each in fields.values() if each.messages >= least]
 
     def has(self, path: str) -> bool:
-        """Whether any message has a value there, or under it."""
-        return any(re.match(rf"{path}($|[.\[])", name) for each in self.messages for name in each)
+        """Whether any message has a value there, or under it. A table ignores case."""
+        return any(
+            re.match(rf"(?i){path}($|[.\[])", name) for each in self.messages for name in each
+        )
 
 
 def read_messages(sample: Sample, envelope: Envelope) -> Iterator[Message]:

@@ -44,7 +44,7 @@ def open_topics(
     try:
         with open_admin(config) as admin:
             logs = Logs(admin, names)
-            with open_consumer(config) as consumer:
+            with open_consumer(config, retry_backoff_ms=20) as consumer:
                 cluster = _Cluster(config, logs, consumer)
                 # Labels first, so that the prediction of each is among those seen.
                 yield {stream: TopicLog(cluster, stream) for stream in sorted(names)}

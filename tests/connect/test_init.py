@@ -228,3 +228,13 @@ def test_a_sample_of_one_class_needs_the_other_named(init):
 def test_labels_with_no_class_may_be_given_a_constant(init):
     assert "no field looks like the label" in init(labels=lambda n, _: {"id": f"zq{n}"}).err
     assert "set default_label" in init("--label", "=1", labels=lambda n, _: {"id": f"zq{n}"}).out
+
+
+def test_labels_that_carry_their_predictions_times_give_no_horizon(init):
+    def at(n):
+        return {"time": 1_700_000_000 + 3600 * n}
+
+    result = init(
+        predictions=lambda n, p: prediction(n, p) | at(n), labels=lambda n, a: label(n, a) | at(n)
+    )
+    assert "GUESS horizon: 7d; no delay was seen" in result.out
