@@ -79,11 +79,8 @@ def _init(arguments: argparse.Namespace) -> None:
     from monitor.logs import quiet_libraries
 
     quiet_libraries()
-    sources = dict(
-        zip(
-            STREAMS, [arguments.predictions, arguments.labels or arguments.predictions], strict=True
-        )
-    )
+    names = arguments.predictions, arguments.labels or arguments.predictions
+    sources = dict(zip(STREAMS, names, strict=True))
     task = arguments.task or _task_name(arguments.predictions, arguments.files)
     given = {place: vars(arguments)[place] for place, _, _ in _ANSWERS.values()}
     draft = Draft({place: text for place, text in given.items() if text is not None}, ask)
@@ -100,7 +97,7 @@ def _init(arguments: argparse.Namespace) -> None:
             kafka["bootstrap_servers"] = list(map(str, cluster.bootstrap_servers))
             logs |= stack.enter_context(open_topics(cluster, sources))
         print(f"Sampling {' and '.join(dict.fromkeys(logs[s].name for s in STREAMS))}.", flush=True)
-        is_shared = not arguments.files and len(set(sources.values())) == 1
+        is_shared = not arguments.files and len(set(names)) == 1
         inference = Inference(draft, logs, is_shared, arguments.seconds)
         survey = inference.settle()
         findings = Findings(draft.config(), inference.samples, arguments.seconds, survey=survey)
@@ -108,9 +105,10 @@ def _init(arguments: argparse.Namespace) -> None:
         for stream, topic in sources.items():
             draft.set(f"{stream}.topic", topic)
     validate(Config, {"tasks": {task: draft.settings}}, output, {})
+    text = render(draft, task, kafka, variables)
     try:
         with output.open("w" if may_overwrite else "x", encoding="utf-8") as file:
-            file.write(render(draft, task, kafka, variables))
+            file.write(text)
     except OSError as error:
         raise UserError(f"{output}: cannot be written: {error.strerror}") from None
 
@@ -160,10 +158,7 @@ def _read_kafka(arguments: argparse.Namespace) -> tuple[dict[str, Any], "KafkaCo
     from monitor.config.load import ENV_PREFIX, apply_environment, read_yaml, validate
 
     kafka = read_yaml(arguments.base).get("kafka") if arguments.base else None
-    settings: dict[str, Any] = {
-        "kafka": kafka or {},
-        "tasks": {"any": {}},
-    }
+    settings: dict[str, Any] = {"kafka": kafka or {}, "tasks": {"any": {}}}
     ours = {
         name: value for name, value in os.environ.items() if name.startswith(f"{ENV_PREFIX}KAFKA__")
     }
@@ -174,6 +169,5 @@ def _read_kafka(arguments: argparse.Namespace) -> tuple[dict[str, Any], "KafkaCo
         flags[f"{ENV_PREFIX}KAFKA__SCHEMA_REGISTRY__URL"] = "--registry", arguments.registry
     origins = apply_environment(settings, ours | {name: text for name, (_, text) in flags.items()})
     origins = {keys: flags.get(name, [name])[0] for keys, name in origins.items()}
-    return settings["kafka"], validate(
-        Config, settings, arguments.base or Path("init"), origins
-    ).kafka
+    config = validate(Config, settings, arguments.base or Path("init"), origins)
+    return settings["kafka"], config.kafka

@@ -143,13 +143,13 @@ def test_labels_of_one_class_point_to_default_label(init):
 
 
 def test_odd_text_stays_text(init):
-    names = ["null", "a: b\n#c\x1b[2J"]
+    names = ["~", "a: b\n#c\x1b[2J"]
     result = init(
         "--positive", names[1],
-        predictions=lambda n, p: prediction(n, ["~", names[1]][p]) | {"by": {f"zq{n}": 1}},
-        labels=lambda n, a: label(n, ["~", names[1]][a]),
+        predictions=lambda n, p: prediction(n, names[p]) | {"by": {f"zq{n}": 1}},
+        labels=lambda n, a: label(n, names[a]),
     )  # fmt: skip
-    assert set(result.task.classes) == {"~", names[1]}
+    assert set(result.task.classes) == set(names)
     assert "\x1b" not in result.out + result.text
 
 
