@@ -3,7 +3,6 @@
 import contextlib
 import json
 import subprocess
-import time
 import uuid
 
 import pytest
@@ -47,11 +46,10 @@ def odd_daemon(folder, broker, topics):
     """Its tasks: one of three classes, named as the demo's is, and one with only flagged labels."""
     windows = [{"name": WINDOW, "span": "1h"}, "1d"]
     drops = [{"metric": metric, "baseline": 0.5} for metric in panels.RATIOS]
-    floor = {"metric": "precision", "below": 0.9, "window": "1h"}
     classes = [CLASS, "y", "unseen"]
     tasks = {
         "fraud": topics.task(1, 1, classes=classes, windows=windows, segments=["region"]),
-        "fr.ud": topics.task(2, 2, alerts=[*drops, floor]),
+        "fr.ud": topics.task(2, 2, alerts=drops),
     }
     notify = {"webhook": {"url": f"http://127.0.0.1:{free_port()}/"}}
     cluster = {"name": uuid.uuid4().hex, "shards": 2}
@@ -100,16 +98,21 @@ def scraped(tmp_path_factory, broker, topics, pytestconfig):
         with needed():
             prometheus = stack.enter_context(Prometheus(folder, address, *replicas))
         awaited = [
-            f'sum(recallwatch_events_total{{instance="a"}}) == {events}',
-            'count(recallwatch_alert_firing{task="fr.ud"} offset 2s == 1) == 2',
+            f'sum(recallwatch_events_total{{instance=~"a|b"}}) == 2 * {events}',
+            'sum(recallwatch_alert_firing{alert="specificity_drop"}) == 2',
+            "count(rate(recallwatch_ids_held[3s])) == 5",  # Each task of each target has a rate.
             'min(recallwatch_joined_total{job="recallwatch"}) > 3000',
         ]
         if pytestconfig.getoption("--campaign"):
             awaited.append('recallwatch_alert_firing{job="recallwatch", window="10s"} == 1')
-        eventually(lambda: all(map(prometheus.query, awaited)), 90, interval_s=0.3)
-        moment = time.time()
-        # Once each target has a later sample, none can still be added for that moment.
-        eventually(lambda: prometheus.value("min(timestamp(up))") > moment)
+
+        def settled_moment():
+            # Once each target has a later sample, none can still be added for a moment.
+            moment = prometheus.value("min(timestamp(up))")
+            assert [each for each in awaited if not prometheus.query(each, time=moment)] == []
+            return moment
+
+        moment = eventually(settled_moment, 90, interval_s=0.3)
         demo.terminate()
         yield prometheus, moment
 

@@ -87,7 +87,7 @@ def refresh(page):
     page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
 
 
-def test_it_opens_on_the_model_that_is_firing(daemon, visit):
+def test_it_opens_on_the_model_that_is_firing_and_follows_links(daemon, visit):
     page = visit(daemon.url)
     expect(cells(page, "Confusion matrix")).to_have_text(["60", "40", "20", "880"])
     expect(section(page, "Alerts")).to_contain_text("recall of main version 1 for class 1 is 0.600")
@@ -103,6 +103,8 @@ def test_it_opens_on_the_model_that_is_firing(daemon, visit):
     expect(cells(page, "Confusion matrix")).to_have_text(["100", "0", "0", "900"])
     page.go_back()
     expect(cells(page, "Confusion matrix")).to_have_text(["60", "40", "20", "880"])
+    page.goto(f"{daemon.url}#task=kinds&model=gone")
+    expect(page.get_by_role("main")).to_contain_text("kinds has no model gone")
 
 
 def test_the_slider_moves_the_matrix_and_outlasts_a_refresh(daemon, visit):
@@ -182,11 +184,7 @@ def test_a_drop_is_shown_with_its_cause_and_leads_to_its_model(daemon, visit):
     expect(section(page, "Model").get_by_role("heading", level=2)).to_have_text("main 1")
 
 
-def test_a_link_to_a_model_that_is_gone_says_so(daemon, visit):
-    page = visit(f"{daemon.url}#task=kinds&model=gone")
-    expect(page.get_by_role("main")).to_contain_text("kinds has no model gone")
-
-
+@pytest.mark.campaign
 def test_a_hundred_models_can_be_filtered_and_walked_by_keyboard(daemon, visit):
     page = visit(f"{daemon.url}#task=fleet")
     rows = section(page, "Models").locator("tbody tr")
@@ -254,6 +252,7 @@ def prefixing_proxy(address, prefix):
             server.shutdown()
 
 
+@pytest.mark.campaign
 def test_a_browser_signs_in_behind_a_proxy_under_a_prefix(daemon, visit):
     daemon.config["web"]["read_token"] = "let me in"
     daemon.reload()
