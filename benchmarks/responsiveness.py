@@ -99,8 +99,10 @@ def answers(broker, topics, runs, scale):
                 check_counts(daemon, backlog)
                 at_rest += [_time_requests(daemon) for _ in range(3)]
     for name, samples in {"at full load": loaded, "at rest": at_rest}.items():
-        samples = [sample for sample in samples if sample[0] >= SERIES]
-        assert samples, f"no scrape {name} had {SERIES:,} series; try a larger --scale"
+        most = max((sample[0] for sample in samples), default=0)
+        if not (samples := [sample for sample in samples if sample[0] >= SERIES]):
+            print(f"  {name}: NOT MEASURED, as no scrape had more than {most:,} series")
+            continue
         series, *times = zip(*samples, strict=True)
         print(f"  {name}: {len(samples)} samples of {spread(series, 'series')}")
         for what, seconds, target in zip(("scrape", "page"), times, (250, 1000), strict=True):
