@@ -84,9 +84,9 @@ def _time_requests(daemon):
 
 
 def answers(broker, topics, runs, scale):
-    """A scrape of 10,000 series and the status page's requests, with 100 models."""
+    """A scrape of 10,000 series and the status page's requests, with 125 models."""
     loaded, at_rest = [], []
-    with passing_backlog(topics, 2_500_000 * scale, Workload(models=100)) as backlog:
+    with passing_backlog(topics, 2_500_000 * scale, Workload(models=125)) as backlog:
         for _ in range(runs):
             with fresh_daemon(backlog.task, broker) as daemon:
                 open_state(daemon)

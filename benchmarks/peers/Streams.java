@@ -1,5 +1,6 @@
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
+import java.lang.management.ManagementFactory;
 import java.time.Duration;
 import java.util.*;
 import java.util.concurrent.atomic.LongAdder;
@@ -54,14 +55,22 @@ public final class Streams {
     KafkaStreams streams = start();
     System.out.println("started");
     long budgetMs = (long) (1000 * job.get("budget_s").asDouble(1e9));
-    long deadline = System.currentTimeMillis() + budgetMs;
-    while (!isDone(streams) && System.currentTimeMillis() < deadline) Thread.sleep(10);
+    long startMs = System.currentTimeMillis(), earlierPausesMs = pausesMs();
+    while (!isDone(streams) && System.currentTimeMillis() < startMs + budgetMs) Thread.sleep(10);
+    long paused = 100 * (pausesMs() - earlierPausesMs) / (1 + System.currentTimeMillis() - startMs);
+    if (paused > 15) System.err.printf("  Kafka Streams collected garbage %d%% of the time.%n", paused);
     // Out of time, its counts are partial: reporting every event would have them checked.
     long events = Math.min(read.sum(), job.get("events").asLong() - (isDone(streams) ? 0 : 1));
     var result = Map.of("events", events, "cells", cells(streams));
     System.out.println(new ObjectMapper().writeValueAsString(result));
     System.in.readAllBytes(); // Stays, so that it can be measured.
     System.exit(0);
+  }
+
+  /** Shows up a heap that is too small to be fair. */
+  static long pausesMs() {
+    var collectors = ManagementFactory.getGarbageCollectorMXBeans();
+    return collectors.stream().mapToLong(collector -> collector.getCollectionTime()).sum();
   }
 
   boolean isDone(KafkaStreams streams) {
