@@ -52,5 +52,5 @@ def take_over(group, backlog):
     seconds, scrape = time.perf_counter() - killed_at, group.leader().scrape()
     assert (scrape.matrix("1d"), scrape.value("cluster_ids_held")) == (backlog.matrix, sum(held))
     print(
-        f"  kill -9 of all three, to a new replica counting with all {sum(held):,.0f} ids: {seconds:.0f} s"
+        f"  from kill -9 of all to one new replica counting {sum(held):,.0f} ids: {seconds:.0f} s"
     )

@@ -15,7 +15,7 @@ from structlog.typing import FilteringBoundLogger
 from monitor.cluster.leader import Leader
 from monitor.cluster.membership import Membership, Term
 from monitor.cluster.messages import LeaderHead
-from monitor.cluster.shift import Clients, Seat, Shift
+from monitor.cluster.shift import Clients, Seat, Shift, catch_up
 from monitor.cluster.state import Lead, State
 from monitor.cluster.topics import Topics
 from monitor.cluster.wire import open_reader, open_writer
@@ -144,14 +144,14 @@ class Replica(Watch):
                 with open_admin(self._seat.kafka) as admin:
                     self._take_part(admin)
             except UserError as error:
+                self._give_up_share()
                 self._report(str(error))
-                self._drop_shards()
             except (kafka_errors.KafkaError, OSError) as error:
                 self._report(f"cannot use the cluster: {explain_error(error, self._seat.kafka)}")
             except Exception as error:
+                self._give_up_share()  # It may be half changed.
                 self._report(f"the replica failed: {type(error).__name__}", exc_info=True)
-                self._drop_shards()  # They may be half changed.
-        self._drop_shards()
+        self._give_up_share()
 
     def _report(self, problem: str, exc_info: bool = False) -> None:
         if problem != self._problem and not self._stopping.is_set():
@@ -159,8 +159,8 @@ class Replica(Watch):
         self._problem, self._failures = problem, self._failures + 1
         self._stopping.wait(_RETRY_S)
 
-    def _drop_shards(self) -> None:
-        held, self._seat.held = self._seat.held, {}
+    def _give_up_share(self) -> None:
+        held, self._seat.held, self._led = self._seat.held, {}, None
         for shard in held.values():
             shard.close()
 
@@ -169,6 +169,8 @@ class Replica(Watch):
         topics = Topics(admin, self._group, self._cluster)
         if self._state is None or self._state.topics != topics.ids:
             self._state = State(topics.partition("state"), topics.ids)
+        with open_reader(kafka) as consumer:  # One that cannot work must not unsettle the group.
+            catch_up(self._state, admin, consumer, self.config)
         writer = f"{self._group}.{self._seat.writer}"
         membership = Membership(kafka, self._group, topics.partition("events").topic, timeout_ms)
         self._membership = membership

@@ -11,7 +11,6 @@ from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka import errors as kafka_errors
-from kafka.protocol.consumer import OffsetSpec
 from structlog.typing import FilteringBoundLogger
 
 from monitor.cluster.held_shard import HeldShard
@@ -67,14 +66,31 @@ class Clients:
     topics: Topics
 
 
+def catch_up(
+    state: State, admin: KafkaAdminClient, consumer: KafkaConsumer, config: TaskConfig
+) -> list[str]:
+    """Reads the state log to its end. Returns the classes by code, or raises UserError."""
+    consumer.assign([state.partition])
+    consumer.seek(state.partition, state.offset)
+    (end,) = offsets_of(admin, [state.partition])
+    for record in read_until(consumer, state.partition, end):
+        state.read(record)
+    head, arrays = state.lead
+    if (head.commit and head.topics != state.topics) or head.arrays != len(arrays):
+        raise UserError(
+            f"{state.partition.topic} has lost records, or another of the cluster's topics was "
+            "replaced; start afresh under another cluster.name"
+        )
+    return reconcile_classes(head.ledger.names.classes, config)
+
+
 class Shift:
     """Routers and the leader start from what is committed. Shards carry on where they can."""
 
     def __init__(self, seat: Seat, clients: Clients, state: State, term: Term) -> None:
         self._seat, self._clients, self._state, self.term = seat, clients, state, term
         self._topics, self._reading = clients.topics, {state.partition}
-        self._catch_up()
-        self._classes = reconcile_classes(state.lead.head.ledger.names.classes, seat.config)
+        self._classes = catch_up(state, clients.admin, clients.consumer, seat.config)
         self._take_shards()
         self.leader: Leader | None = None
         self._counts, self._counts_assembler = self._topics.partition("counts"), Assembler()
@@ -145,22 +161,6 @@ class Shift:
     def close(self) -> None:
         if self.reader:
             self.reader.stop()
-
-    def _catch_up(self) -> None:
-        admin, consumer, state = self._clients.admin, self._clients.consumer, self._state
-        self._read_from(state.partition, state.offset)
-        (end,) = offsets_of(admin, [state.partition])
-        for record in read_until(consumer, state.partition, end):
-            state.read(record)
-        head = state.lead.head
-        is_foreign = head.commit and head.topics != self._topics.ids
-        counts = [self._topics.partition("counts")]
-        is_orphaned = not head.commit and any(offsets_of(admin, counts, OffsetSpec.EARLIEST))
-        if is_foreign or is_orphaned or head.arrays != len(state.lead.arrays):
-            raise UserError(
-                f"{state.partition.topic} has lost records, or it or another of the cluster's "
-                "topics was replaced; start afresh under another cluster.name"
-            )
 
     def _take_shards(self) -> None:
         seat, clients = self._seat, self._clients

@@ -42,8 +42,13 @@ class Topics:
             n: config.shards if log in ("events", "rows") else 1 for log, n in self._names.items()
         }
         found = self._describe(admin)
-        for name in sizes.keys() - found.keys():
-            is_state = name == self._names["state"]
+        state = self._names["state"]
+        if (
+            found and state not in found
+        ):  # It is made first. Without it, the rest would count twice.
+            raise UserError(f"topic {state} is gone; start afresh under another cluster.name")
+        for name in sorted(sizes.keys() - found.keys(), key=lambda name: name != state):
+            is_state = name == state
             settings = (_COMPACTED if is_state else _KEPT) | {
                 "segment.bytes": str((16 if is_state else 128) << 20),
                 "message.timestamp.type": "CreateTime",

@@ -64,7 +64,6 @@ def open_writer(config: KafkaConfig, name: str, timeout_ms: int) -> Iterator[Kaf
         max_request_size=16 << 20,
         linger_ms=1000,  # Each transaction is flushed.
         retry_backoff_ms=10,
-        allow_auto_create_topics=False,
         metrics_enabled=False,
     ) as producer:
         producer.init_transactions()

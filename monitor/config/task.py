@@ -145,6 +145,12 @@ class TaskConfig(Section):
         sources: dict[Stream, Source] = {"predictions": self.predictions, "labels": self.labels}
         return {stream: source.topic for stream, source in sources.items() if source.topic}
 
+    @property
+    def score_rules(self) -> str:
+        """A stored score means the same for as long as this does."""
+        fields = self.predictions.fields.model_dump_json(include={"score", "scores"})
+        return f"{self.positive_class and class_key(self.positive_class)} {fields}"
+
     def exports(self, name: str) -> bool:
         return name in self.export or "all" in self.export
 

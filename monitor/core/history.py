@@ -27,12 +27,16 @@ class Era(NamedTuple):
 
 
 class History:
-    def __init__(self, saved: Arrays) -> None:
-        index = saved[_INDEX].view(np.int64).tolist() if _INDEX in saved else [0]
-        self._newest_ms, piles = index[0], load_piles(saved, "era", "")
+    def __init__(self, saved: Arrays, opened_ms: int) -> None:
+        """It holds the cohorts after `opened_ms`, and starts afresh if that has changed."""
+        index = saved[_INDEX].view(np.int64).tolist() if _INDEX in saved else []
+        if index[:1] != [opened_ms]:
+            saved, index = {}, [opened_ms, opened_ms]
+        self._opened_ms, self._newest_ms = index[:2]
+        piles = load_piles(saved, "era", "")
         self._eras = [
             Era(start_ms, predicted_ms, pairs, piles.get(start_ms, ()))
-            for start_ms, predicted_ms, pairs in np.reshape(index[1:], (-1, 3)).tolist()
+            for start_ms, predicted_ms, pairs in np.reshape(index[2:], (-1, 3)).tolist()
         ]
         self._index = saved.get(_INDEX)
         # Sorting into eras waits until they are asked for, as it costs as much for few as for many.
@@ -58,7 +62,8 @@ class History:
     def save(self) -> dict[ArrayKey, Array]:
         eras = self.eras
         if self._index is None:
-            self._index = np.array([self._newest_ms, *(n for era in eras for n in era[:3])])
+            times_ms = self._opened_ms, self._newest_ms
+            self._index = np.array([*times_ms, *(n for era in eras for n in era[:3])])
         return {_INDEX: self._index} | save_piles("era", "", {e.start_ms: e.pile for e in eras})
 
     def _sort_all(self) -> None:
@@ -82,11 +87,13 @@ class History:
         self._newest_ms = int(fresh_ms[-1])
 
     def _sort(self, cohorts_ms: Array, arrivals_ms: Array, parts: list[Cells]) -> None:
-        eras = self._eras
-        places = np.searchsorted([era.start_ms for era in eras[1:]], cohorts_ms, "right")
-        latest_ms = np.zeros(len(eras), np.int64)
+        if not (eras := self._eras):
+            return
+        edges_ms = [self._opened_ms + 1, *(era.start_ms for era in eras[1:])]
+        places = np.searchsorted(edges_ms, cohorts_ms, "right") - 1
+        latest_ms = np.zeros(len(eras) + 1, np.int64)  # The last is for those left out.
         np.maximum.at(latest_ms, places, arrivals_ms)
-        sizes = np.bincount(places)
+        sizes = np.bincount(places + 1)[1:]
         for place in np.flatnonzero(sizes).tolist():
             start_ms, predicted_ms, pairs, pile = eras[place]
             predicted_ms = max(predicted_ms, int(latest_ms[place]))

@@ -11,7 +11,7 @@ from monitor.core.deadlines import sweep
 from monitor.core.growing import GrowingArray, Memory
 from monitor.core.jit import Array, kernel
 from monitor.core.pairing import apply_events
-from monitor.core.rows import FREE, NO_CLASS, ROW, WAITING, relink
+from monitor.core.rows import FREE, NO_CLASS, ROW, UNCOMPARED, WAITING, relink
 from monitor.core.table import (
     CHANGE_KINDS,
     CONTROL,
@@ -147,6 +147,12 @@ class Join:
             (rows["stage"] >= WAITING) & (rows["segments"] & ~np.uint32(mask) > 0)
         )
         rows["segments"][slots] &= mask
+        self._unsaved.append(slots.astype(np.uint32))
+
+    def clear_scores(self) -> None:
+        rows = self._rows.items[: self._rows_used]
+        slots = np.flatnonzero((rows["stage"] >= WAITING) & (rows["score"] & UNCOMPARED - 1 > 0))
+        rows["score"][slots] &= UNCOMPARED
         self._unsaved.append(slots.astype(np.uint32))
 
     def segment_values_held(self, slot: int) -> Array:

@@ -31,6 +31,9 @@ class Joiner:
         join.outcomes[:] = [[ledger.outcomes[s].get(name, 0) for name in OUTCOMES] for s in STREAMS]
         if catalog.has_lost_segments:
             join.keep_segments(catalog.kept_segments_mask)
+        if ledger.row_score_rules != config.score_rules:
+            ledger.row_score_rules = config.score_rules
+            join.clear_scores()
 
     def note_outcomes(self) -> None:
         for stream, counts in zip(STREAMS, self.join.outcomes.tolist(), strict=True):

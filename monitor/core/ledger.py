@@ -45,7 +45,10 @@ class Ledger(BaseModel):
     window_opened_ms: dict[str, int] = {}
     counting_rules: str = ""
     silence_rules: str = ""
-    scoring_rules: str = ""
+    default_rules: str = ""
+    score_rules: str = ""  # Of the counts.
+    row_score_rules: str = ""  # Of the join's rows.
+    history_opened_ms: int = 0  # Earlier predictions were scored or labelled under other rules.
 
     def waiting(self, stream: Stream) -> int:
         count = self.outcomes[stream].get
@@ -73,7 +76,7 @@ class Ledger(BaseModel):
     def note_config(self, config: TaskConfig, clock_ms: int) -> bool:
         """Counts made under other rules are kept, but no longer pass for whole.
 
-        Returns whether scores and labels still mean what they did.
+        Returns whether scores still mean what they did.
         """
         silence = {"classes", "labels", "default_label", "sample"}
         counting = silence | {"predictions", "positive", "threshold", "stated_horizon_ms"}
@@ -85,10 +88,12 @@ class Ledger(BaseModel):
         if silence_rules != self.silence_rules:
             self.silence_rules = silence_rules
             self.silence_whole_ms = max(self.silence_whole_ms, clock_ms)
-        scoring = {"predictions", "labels", "positive", "default_label"}
-        before = self.scoring_rules
-        self.scoring_rules = config.model_dump_json(include=scoring, exclude_defaults=True)
-        return self.scoring_rules == before
+        default_rules = config.model_dump_json(include={"default_label"})
+        if (config.score_rules, default_rules) != (self.score_rules, self.default_rules):
+            self.history_opened_ms = clock_ms
+        is_same = config.score_rules == self.score_rules
+        self.score_rules, self.default_rules = config.score_rules, default_rules
+        return is_same
 
     def add_up(self, parts: Sequence["Ledger"]) -> None:
         """Takes as its own the sums of what the parts of a cluster have seen."""

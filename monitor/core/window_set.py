@@ -6,7 +6,16 @@ from monitor.config.task import TaskConfig, Window
 from monitor.core.arrays import ArrayKey, Arrays, load_piles, save_piles
 from monitor.core.catalog import Catalog, Series
 from monitor.core.cells import Changes, changes_of
-from monitor.core.counts import CLASS_BITS, DUEL, KEYS, NO_COUNTS, SCORE, split_cell, split_group
+from monitor.core.counts import (
+    CLASS_BITS,
+    DUEL,
+    KEYS,
+    NO_COUNTS,
+    RIVAL,
+    SCORE,
+    split_cell,
+    split_group,
+)
 from monitor.core.history import History
 from monitor.core.jit import Array
 from monitor.core.join import Deltas
@@ -29,7 +38,8 @@ class WindowSet:
         self, config: TaskConfig, catalog: Catalog, ledger: Ledger, saved: Arrays, clock_ms: int
     ) -> None:
         self._config, self._catalog, self._ledger = config, catalog, ledger
-        self.history = History(saved if ledger.note_config(config, clock_ms) else {})
+        has_same_scores = ledger.note_config(config, clock_ms)
+        self.history = History(saved, ledger.history_opened_ms)
         self._bins = ScoreBins(ledger.score_bins, config.positive_class is None)
         labelling = Window.model_construct(name=_LABELLING, span_ms=2 * config.horizon_ms)
         shapes = [(kind, w) for w in config.windows for kind in (_MATRICES, _DETAILS)]
@@ -42,8 +52,10 @@ class WindowSet:
             self._rings[key] = SlidingWindow(window, load_piles(saved, *key), opened_ms)
         self._labelling = self._rings[key]
         self.keeps_details = True  # A replay keeps its own, which never slide away.
+        lost = [] if has_same_scores else [SCORE, RIVAL]
         if catalog.has_lost_segments:
-            lost = [slot for slot in range(1, SCORE) if slot not in catalog.kept_slots]
+            lost += [slot for slot in range(1, SCORE) if slot not in catalog.kept_slots]
+        if lost:
             self._keep(lambda keys: ~np.isin(_groups_of(keys)[1], lost))
         self.advance(clock_ms)
 

@@ -15,6 +15,7 @@ from monitor.core.counts import (
 )
 from monitor.core.jit import Array, kernel
 from monitor.core.rows import NO_CLASS
+from monitor.core.score_codes import RIVALS
 from monitor.core.scores import Matrices, share
 from monitor.evaluation.scoring import BASIC_RATIOS, Json, Scoring, plain
 
@@ -54,16 +55,29 @@ def pool_violators(groups: Array, hits: Array, trials: Array, starts: Array) -> 
     return steps
 
 
-def _calibrated(known: Array, is_hit: Array, totals: Array, asked: Array) -> Array:
+def _isotonic(known: Array, is_hit: Array, totals: Array, asked: Array) -> Array:
     """The chance of a hit at each of `asked`. A place is a group, and below that a score's code."""
     places, indexes = np.unique(known, return_inverse=True)
     hits, trials = np.bincount(indexes, totals * is_hit), np.bincount(indexes, totals)
     starts = np.empty(len(places), np.int64)
     steps = pool_violators(places >> VALUE_BITS, hits, trials, starts)
-    places = places[starts[:steps]]
-    lowest = places.searchsorted(asked >> VALUE_BITS << VALUE_BITS).clip(max=steps - 1)
-    step = np.maximum(lowest, places.searchsorted(asked, "right") - 1)
+    step = (places[starts[:steps]].searchsorted(asked, "right") - 1).clip(0)
     return np.asarray(share(hits[step], trials[step]).clip(0, 1))
+
+
+def _calibrated(known: _Cells, is_hit: Array, asked: _Cells, width: int) -> Array:
+    """By predicted class, which may say more than the score does.
+
+    A score outside those seen with its class, as after a new threshold, goes by all classes.
+    """
+    bins = [cells.values - cells.values % width for cells in (known, asked)]
+    seen, wanted = known.predicted << VALUE_BITS | bins[0], asked.predicted << VALUE_BITS | bins[1]
+    chances, ordered = _isotonic(seen, is_hit, known.totals, wanted), np.sort(seen)
+    neighbours = ordered.searchsorted(wanted, "right") - 1, ordered.searchsorted(wanted)
+    classes = np.append(ordered >> VALUE_BITS, -1)[np.array(neighbours)]
+    if (is_outside := (classes != asked.predicted).any(axis=0)).any():
+        chances[is_outside] = _isotonic(bins[0], is_hit, known.totals, bins[1][is_outside])
+    return chances
 
 
 def expected_matrix(
@@ -86,18 +100,13 @@ def expected_matrix(
         or not answers.any()
     ):
         return None
-    known_bins, asked_bins = (cells.values - cells.values % width for cells in (known, asked))
-    if (positive := scoring.positive) is not None:
-        chances = _calibrated(known_bins, known.actual == positive, known.totals, asked_bins)
-        positives = np.bincount(asked.predicted, chances * asked.totals, size)
-        return np.array([answers - positives, positives][:: 1 if positive else -1])
-    chances = _calibrated(
-        known.predicted << VALUE_BITS | known_bins,
-        known.actual == known.predicted,
-        known.totals,
-        asked.predicted << VALUE_BITS | asked_bins,
+    positive = scoring.positive
+    is_hit = known.actual == (known.predicted if positive is None else positive)
+    hits = np.bincount(
+        asked.predicted, _calibrated(known, is_hit, asked, width) * asked.totals, size
     )
-    hits = np.bincount(asked.predicted, chances * asked.totals, size) * (by_answer > 0)
+    if positive is not None:
+        return np.array([answers - hits, hits][:: 1 if positive else -1])
     known = _Cells.of(part_of(labelled, code, RIVAL), True)
     asked = _Cells.of(part_of(recent, code, RIVAL), as_pairs)
     return np.asarray(np.diag(hits) + _whose_misses(known, asked, size) * (answers - hits))
@@ -110,13 +119,13 @@ def _whose_misses(known: _Cells, asked: _Cells, size: int) -> Array:
     """
 
     def by_rival(cells: _Cells) -> Array:
-        return np.bincount(cells.values * size + cells.predicted, cells.totals, (size + 1) * size)
+        return np.bincount(cells.values * size + cells.predicted, cells.totals, RIVALS * size)
 
     growth = share(by_rival(asked) + 1e-6, by_rival(known))[known.values * size + known.predicted]
     weights = known.totals * growth * (known.actual != known.predicted)
     misses = np.bincount(known.actual * size + known.predicted, weights, size * size)
-    misses = misses.reshape(size, size)
-    return np.asarray(np.nan_to_num(share(misses, misses.sum(axis=0))))
+    shares = misses.reshape(size, size) + 1e-12 * (1 - np.eye(size))  # Failing that, any class.
+    return np.asarray(shares / shares.sum(axis=0))
 
 
 def as_matrices(expected: Array) -> Matrices:

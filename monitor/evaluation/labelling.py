@@ -18,6 +18,7 @@ from monitor.core.counts import (
 )
 from monitor.core.jit import Array
 from monitor.core.ranking import Ranking, chance_above
+from monitor.core.rows import NO_CLASS
 from monitor.core.scores import share, wilson_interval
 from monitor.evaluation.scoring import Json, Scoring, plain, records
 
@@ -92,10 +93,13 @@ class Coverage(NamedTuple):
 
 
 def warnings(
-    scoring: Scoring, coverage: Coverage, delays: Delays, ranking: Ranking
+    scoring: Scoring, coverage: Coverage, delays: Delays, pairs: Array, scores: Array, width: int
 ) -> dict[Sign, str]:
+    """`pairs` and `scores` are one series' cells of the WHOLE and the SCORE slot."""
     found = {} if scoring.default_class is not None else _gaps(scoring, coverage, delays)
-    return found | _late_misses(scoring, delays) | _odd_scores(scoring, ranking)
+    ranking = Ranking.of(scores, width, scoring.positive)
+    found |= _late_misses(scoring, delays) | _odd_scores(scoring, ranking)
+    return found | _missing_scores(scoring, pairs, scores)
 
 
 def _gaps(scoring: Scoring, coverage: Coverage, delays: Delays) -> dict[Sign, str]:
@@ -154,6 +158,19 @@ def _odd_scores(scoring: Scoring, ranking: Ranking) -> dict[Sign, str]:
     return {
         "odd_scores": "The predictions do not follow the scores, so nothing is drawn from them. "
         f"A score must rise with the chance of {scoring.classes[scoring.positive]}."
+    }
+
+
+def _missing_scores(scoring: Scoring, *parts: Array) -> dict[Sign, str]:
+    labelled = (part.compress(split_cell(part[KEYS])[1] != NO_CLASS, axis=1) for part in parts)
+    size = len(scoring.classes)
+    pairs, scored = (np.bincount(split_cell(keys)[2], totals, size) for keys, totals in labelled)
+    lower, upper = wilson_interval(scored.clip(0, pairs), pairs).T
+    if not scored.any() or not np.nanmin(upper) < _UNEVEN * np.nanmax(lower):
+        return {}
+    return {
+        "odd_scores": f"Predictions of {scoring.classes[np.nanargmin(upper)]} have a score less "
+        "often than others do, so nothing is drawn from the scores. Send one with each."
     }
 
 

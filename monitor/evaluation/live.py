@@ -21,7 +21,7 @@ def track_of(scoring: Scoring, snapshot: Snapshot, code: int) -> Track:
     young = [c for at_ms, p in hindsight.labelling_from_ms.items() if at_ms > settled_ms for c in p]
     old_enough = add(labelling, sum_of(young, code) * [[1], [-1]])
     settled = [c for era in hindsight.eras if era.predicted_ms <= settled_ms for c in era.pile]
-    slots = [SCORE, RIVAL][: 1 + (scoring.positive is None)]
+    slots = [WHOLE, SCORE, RIVAL][: 2 + (scoring.positive is None)]
     return Track(
         scoring,
         code,

@@ -38,10 +38,8 @@ class Track:
 
     @cached_property
     def signs(self) -> dict[Sign, str]:
-        ranking = Ranking.of(
-            part_of(self.settled, self.code, SCORE), self.width, self.scoring.positive
-        )
-        return warnings(self.scoring, self.coverage, self.delays, ranking)
+        pairs, scores = (part_of(self.settled, self.code, slot) for slot in (WHOLE, SCORE))
+        return warnings(self.scoring, self.coverage, self.delays, pairs, scores, self.width)
 
     def has_scores(self, counts: Array) -> bool:
         return any(part_of(cells, self.code, SCORE).size for cells in (counts, self.settled))

@@ -112,6 +112,8 @@ def _open(client_type: Any, config: KafkaConfig, settings: dict[str, Any]) -> It
             nonlocal connections
             selector = NetworkSelector(**network_settings)
             connections = _Connections(selector, **network_settings)
+            # kafka-python takes this setting, but does not pass it on.
+            connections.cluster.config["allow_auto_create_topics"] = False
             # A constructor that fails to bootstrap would leave this one's thread running.
             client = KafkaNetClient(selector, connections)
             cleanup.callback(client.close)
@@ -157,7 +159,6 @@ def open_consumer(
         "group_id": None,  # With a group, fetching stops whenever its coordinator is down.
         "enable_auto_commit": False,
         "auto_offset_reset": "none",
-        "allow_auto_create_topics": False,
         "isolation_level": "read_committed",
         "metrics_enabled": False,
         "max_partition_fetch_bytes": 1 << 20,

@@ -23,8 +23,11 @@ def test_it_is_the_isotonic_calibration_applied_to_recent_scores(classes, tmp_pa
     )
     recent = rng.choice(scores[scores < 0.8], 3000)
     predict(engine, score=recent)
-    expected = IsotonicRegression().fit(scores, truth).predict(recent)
-    flagged = recent >= 0.3
+    expected, flagged = np.empty(3000), recent >= 0.3
+    for side in (False, True):
+        known = (scores >= 0.3) == side
+        fitted = IsotonicRegression().fit(scores[known], truth[known])
+        expected[flagged == side] = fitted.predict(recent[flagged == side])
     assert estimated(engine) == {
         "recall": pytest.approx(expected[flagged].sum() / expected.sum()),
         "precision": pytest.approx(expected[flagged].mean()),
@@ -74,3 +77,39 @@ def test_there_is_no_estimate_from_labels_that_cannot_calibrate(labelled):
     ids = np.array(predict(engine, score=scores))
     assert estimated(label(engine, ids[kept[labelled]], truth[kept[labelled]])) is None
     assert estimated(label(engine, ids, truth))["predictions"] == 3000
+
+
+def test_it_uses_what_the_prediction_says_beyond_the_score():
+    truth, scores = binormal(np.random.default_rng(4), 3000)
+    total = evaluate(play(Engine(), truth, prediction=scores >= 0.5, score=[0.5] * 3000))["total"]
+    assert total["estimated"]["recall"] == pytest.approx(total["recall"])
+
+
+def test_it_follows_a_new_threshold_before_any_label_comes():
+    truth, scores = binormal(np.random.default_rng(5), 9000)
+    engine = play(Engine(), truth, prediction=scores >= 0.8, score=scores).wait(HOURS_S)
+    predict(engine, prediction=scores >= 0.2, score=scores)
+    realized = metrics.precision_score(truth, scores >= 0.2)
+    assert estimated(engine)["precision"] == pytest.approx(realized, abs=0.01)
+
+
+def test_there_is_none_if_only_flagged_cases_have_a_score():
+    truth, scores = binormal(np.random.default_rng(6), 3000)
+    sent = np.where(scores >= 0.5, scores, None)
+    model = evaluate(play(Engine(), truth, prediction=scores >= 0.5, score=sent))
+    assert (model["total"]["estimated"], model["total"]["roc_auc"]) == (None, None)
+    assert model["labels"]["warnings"][0]["warning"] == "odd_scores"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"positive": 0}, {"classes": [0, 1, 2]}, {"default_label": {"value": 0, "after": "1m"}}],
+)
+def test_nothing_is_drawn_from_scores_or_labels_under_other_rules(change, tmp_path):
+    truth, scores = binormal(np.random.default_rng(7), 2000)
+    engine = play(Engine(tmp_path), truth, prediction=scores >= 0.5, score=scores)
+    waiting = predict(engine, prediction=scores >= 0.5, score=scores)
+    engine = label(engine.reopen(**change), waiting, truth).wait(120)
+    predict(engine, prediction=scores >= 0.5, score=scores)
+    total = evaluate(engine)["total"]
+    assert (total["pairs"], total["estimated"], total["roc_auc"]) == (4000, None, None)

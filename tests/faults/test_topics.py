@@ -152,3 +152,12 @@ def test_a_misspelt_topic_is_named_and_never_created(broker, topics, new_daemon)
     assert typo not in topics.admin.list_topics(timeout=10).topics
     topics.create(1, typo)
     daemon.wait_until_ready()
+
+
+@pytest.mark.campaign
+def test_a_topic_that_is_deleted_while_it_is_read_is_not_made_again(broker, topics, new_daemon):
+    task = topics.task()
+    daemon = new_daemon({"fraud": task}, broker).start()
+    topics.delete(topic_of(task, "labels"))
+    eventually(lambda: "does not exist" in daemon.request("/-/ready")[1], 30)
+    topics.create(name=topic_of(task, "labels"))
