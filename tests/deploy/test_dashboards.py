@@ -190,6 +190,33 @@ def test_names_stay_text_replicas_do_not_add_up_and_undefined_is_a_gap(scraped):
     assert sorted(options["model"]) == sorted([MODEL, DECOY])
 
 
+def test_a_follower_that_is_cut_off_does_not_pass_for_its_task(promtool, output_of, tmp_path):
+    leader = {"cluster_leader": 1, "stale": 0, "input_up": 1, "clock_timestamp_seconds": 598}
+    follower = {"cluster_leader": 0, "stale": 1, "input_up": 0, "clock_timestamp_seconds": 100}
+    replicas = [("led", "a", leader), ("led", "b", follower), ("unled", "b", follower)]
+    series = [
+        {"series": f'recallwatch_{name}{{job="j", task="{task}", instance="{instance}"}}'}
+        | {"values": f"{value}x10"}
+        for task, instance, samples in replicas
+        for name, value in samples.items()
+    ]
+    expected = {
+        ("Stale tasks", "now"): {"{}": 1},
+        ("Cannot read", "now"): {"{}": 2},
+        ("Behind by", "behind"): {'{task="led"}': 2, '{task="unled"}': 500},
+        ("No leader", "leaderless"): {'{task="led"}': 0, '{task="unled"}': 1},
+    }
+    queries, chosen = Dashboard("pipeline").queries, {"job": "j", "task": ["led", "unled"]}
+    cases = [
+        {"expr": filled(queries[key], chosen), "eval_time": "10m"}
+        | {"exp_samples": [{"labels": labels, "value": n} for labels, n in samples.items()]}
+        for key, samples in expected.items()
+    ]
+    test = {"interval": "1m", "input_series": series, "promql_expr_test": cases}
+    (tmp_path / "test.json").write_text(json.dumps({"tests": [test]}))
+    assert "SUCCESS" in output_of(promtool, "test", "rules", tmp_path / "test.json")
+
+
 @pytest.mark.campaign
 def test_the_files_fit_grafanas_own_types(tmp_path, output_of):
     packages = ["@grafana/schema@13.2.3", "typescript@5"]
