@@ -60,6 +60,13 @@ class Backlog:
             kept.append(part.records)
         return kept
 
+    def time_of(self, most: int, latest_ms: int) -> int:
+        """The latest clock, up to `latest_ms`, that would release about `most` records."""
+        parts = [part.times_ms for parts in self._parts for part in parts]
+        if sum(map(len, parts)) <= most:
+            return latest_ms
+        return min(latest_ms, int(np.partition(np.concatenate(parts), most)[most]))
+
     def release(self, clock_ms: int) -> list[Array]:
         """All that is due, in the order in which it was written."""
         released = []

@@ -37,6 +37,7 @@ class HeldShard:
         self._note(head, head.commit)
         self.offset, self._assembler = self.resume, Assembler()  # Of the next record of `events`.
         self.unsaved: list[Record] = []
+        self.has_saved = False  # Until then, its rows may be older than today's horizon.
         self._attempt: tuple[ShardHead, str] | None = None  # Their head, and which commit tried.
         self._is_closed = False
         (end,) = offsets_of(admin, [self.rows]) if head.commit else (0,)
@@ -68,16 +69,16 @@ class HeldShard:
             self.shard.receive(routed)
         self.offset = record.offset + 1
 
-    def take_turn(self, counts: TopicPartition, writer: bytes, commit: str) -> ShardHead | None:
+    def take_turn(
+        self, counts: TopicPartition, writer: bytes, commit: str, most: int
+    ) -> ShardHead | None:
         """Fills `unsaved`, unless it is still full, and returns the head that goes with it."""
         if self._attempt:
             head = self._attempt[0]
         elif self.shard and self.shard.backlog.has_caught_up:
-            message, rows, head = self.shard.take(self._assembler.unfinished)
+            message, rows, head = self.shard.take(self._assembler.unfinished, most)
             self.unsaved = list(records_of(counts, writer, message))
-            self.unsaved += (
-                records_of(self.rows, writer, rows, head.counted.clock_ms) if rows else ()
-            )
+            self.unsaved += records_of(self.rows, writer, rows, head.released_ms) if rows else ()
         else:
             return None
         self._attempt = head, commit
@@ -86,7 +87,7 @@ class HeldShard:
     def note_saved(self) -> None:
         if self._attempt:
             self._note(*self._attempt)
-            self.unsaved, self._attempt = [], None
+            self.unsaved, self._attempt, self.has_saved = [], None, True
 
     def _note(self, head: ShardHead, commit: str) -> None:
         self._commit, self.resume = commit, head.bookmark.resume

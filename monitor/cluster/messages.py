@@ -71,6 +71,7 @@ class RouterHead(Head):
 
 class ShardHead(Head):
     counted: Counted
+    released_ms: int = 0  # Ahead of its clock while it has deadlines left to apply.
     bookmark: Bookmark = Bookmark()
     layouts: dict[Stream, Partitions] = {}
     progress_ms: list[tuple[InputId, int]] = []

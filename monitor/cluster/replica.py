@@ -15,9 +15,10 @@ from structlog.typing import FilteringBoundLogger
 from monitor.cluster.leader import Leader
 from monitor.cluster.membership import Membership, Term
 from monitor.cluster.messages import LeaderHead
+from monitor.cluster.pace import TELLING_BYTES
 from monitor.cluster.shift import Clients, Seat, Shift, catch_up
 from monitor.cluster.state import Lead, State
-from monitor.cluster.topics import Topics
+from monitor.cluster.topics import Topics, size_of
 from monitor.cluster.wire import open_reader, open_writer
 from monitor.config.daemon import Config
 from monitor.core.alerts.alerting import Alerting
@@ -31,9 +32,8 @@ from monitor.watch import BUSY_COMMIT_S, IDLE_COMMIT_S, UnavailableError, Watch
 
 _RETRY_S = 2.0
 _LEAVE_WITHIN_S = 3.0
-# The group has moved on, or the broker has aborted a transaction that took too long.
-_OVERTAKEN = (
-    kafka_errors.CommitFailedError,
+_TOO_SLOW = (
+    kafka_errors.KafkaTimeoutError,
     kafka_errors.ProducerFencedError,
     kafka_errors.InvalidProducerEpochError,
 )
@@ -185,12 +185,22 @@ class Replica(Watch):
                     )
                     try:
                         self._work(shift, membership)
-                    except _OVERTAKEN as error:
-                        self._log.info("a commit was refused", reason=type(error).__name__)
+                    except _TOO_SLOW:
+                        self._slow_down()
+                        raise
+                    except kafka_errors.CommitFailedError:
+                        self._log.info("a commit was refused, as the group has moved on")
                     finally:
                         self._shift = None
                         shift.close()
                         self._answer_waiters("the cluster is changing")
+
+    def _slow_down(self) -> None:
+        """A turn that was too large to write is done again in smaller ones."""
+        seat = self._seat
+        seat.pace.start_again()
+        if sum(size_of(held.unsaved) for held in seat.held.values()) > 10 * TELLING_BYTES:
+            self._give_up_share()
 
     def _next_term(self, membership: Membership) -> Term | None:
         while not self._stopping.wait(0.02):

@@ -31,8 +31,6 @@ def slot_of(key: InputId, shards: int) -> int:
 class Router:
     """To its reader it stands for the whole task, whose clock is the leader's."""
 
-    most_held = 2_000_000  # Word that they were counted takes three commits to come back.
-
     def __init__(
         self, config: TaskConfig, shards: int, heads: Mapping[int, RouterHead], names: Names
     ) -> None:
@@ -47,7 +45,7 @@ class Router:
         self._in_flight: dict[InputId, deque[tuple[int, int]]] = {}  # Last arrivals, and counts.
         self._released: Counter[InputId] = Counter()
         self.catalog = Catalog(config, names.model_copy(deep=True))
-        self.clock_ms, self.is_holding = 0, False
+        self.clock_ms, self.is_holding, self.most_held = 0, False, 0
 
     def owns(self, key: InputId) -> bool:
         return slot_of(key, self._shards) in self._heads
@@ -56,8 +54,8 @@ class Router:
         """How many of an input's events the leader has counted. Any thread may ask."""
         return self._released[key]
 
-    def follow(self, clock_ms: int, is_holding: bool) -> None:
-        self.clock_ms, self.is_holding = clock_ms, is_holding
+    def follow(self, clock_ms: int, is_holding: bool, most_held: int) -> None:
+        self.clock_ms, self.is_holding, self.most_held = clock_ms, is_holding, most_held
         for key, batches in self._in_flight.items():
             while batches and batches[0][0] <= clock_ms:
                 self._released[key] += batches.popleft()[1]

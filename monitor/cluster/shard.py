@@ -17,7 +17,7 @@ from monitor.core.join import RowChanges
 from monitor.core.joiner import Joiner
 from monitor.core.merge import Release
 from monitor.core.retirement import VALUE_SWEEPS_PER_HORIZON, series_in, values_in
-from monitor.core.table import CHANGE_KINDS, DELTA
+from monitor.core.table import CHANGE_KINDS, DELTA, OUTPUT_LIMIT
 
 # So many events arrived at about this time. It is all that the feed alerts need.
 BEAT = np.dtype([("counted_ms", "i8"), ("events", "i8")])
@@ -43,7 +43,7 @@ class Shard:
         self._progress_ms = dict(head.progress_ms)
         self._values_swept_ms = self._counted.clock_ms
         self.join = self._joiner.join
-        self.backlog = Backlog([EVENT], "arrival_ms", head.bookmark, self._counted.clock_ms)
+        self.backlog = Backlog([EVENT], "arrival_ms", head.bookmark, head.released_ms)
 
     def receive(self, message: Message[Routed]) -> None:
         header, layouts = message.header, self._head.layouts
@@ -57,29 +57,31 @@ class Shard:
         for key, progress_ms in header.progress_ms:
             self._progress_ms[key] = max(progress_ms, self._progress_ms.get(key, UNKNOWN))
 
-    def take(self, unfinished: Iterable[int]) -> tuple[bytes, bytes | None, ShardHead]:
+    def take(self, unfinished: Iterable[int], most: int) -> tuple[bytes, bytes | None, ShardHead]:
         """Counts what the clock has passed. Returns its message, its changed rows and its head.
 
-        `unfinished` are the offsets of messages of which only a part has been read.
+        `unfinished` are the offsets of messages of which only a part has been read. It takes
+        about `most` events, so that the transaction can be written in time.
         """
         counted, join = self._counted, self.join
         self._free_names()
-        before_ms, counted.clock_ms = (
-            counted.clock_ms,
-            max(counted.clock_ms, self._least_progress()),
-        )
-        (events,) = self.backlog.release(counted.clock_ms)
+        before_ms, head = self._head.released_ms, self._head
+        if join.is_swept:
+            head.released_ms = max(before_ms, self.backlog.time_of(most, self._least_progress()))
+        (events,) = self.backlog.release(head.released_ms)
         # A new partition's first events may come after the clock has passed them.
         events["arrival_ms"] = arrivals_ms = events["arrival_ms"].clip(min=before_ms)
         events = events.take(np.argsort(arrivals_ms, kind="stable"))
         self._ledger.account_for(Release({"predictions": [events][: len(events)]}, []))
         batches = [
-            [part.copy() for part in deltas] for deltas in join.apply(events, counted.clock_ms)
+            [part.copy() for part in deltas]
+            for deltas in join.apply(events, head.released_ms, 1 + most // OUTPUT_LIMIT)
         ]
         deltas = [
             concatenate([batch[kind] for batch in batches] or [np.empty(0, DELTA)])
             for kind in CHANGE_KINDS
         ]
+        counted.clock_ms = head.released_ms if join.is_swept else counted.clock_ms
         self._joiner.note_outcomes()
         self._ledger.note_names(self._catalog.names, join.series)
         counted.ids_held, counted.memory_bytes = join.rows_held, join.memory_bytes

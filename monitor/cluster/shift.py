@@ -17,10 +17,11 @@ from monitor.cluster.held_shard import HeldShard
 from monitor.cluster.leader import Leader
 from monitor.cluster.membership import Term
 from monitor.cluster.messages import Counted, Head, RouterHead
+from monitor.cluster.pace import Pace
 from monitor.cluster.router import Router
 from monitor.cluster.shard import first_head
 from monitor.cluster.state import LEADER, ItemKey, Lead, State
-from monitor.cluster.topics import Assembler, Record, Topics, offsets_of, records_of
+from monitor.cluster.topics import Assembler, Record, Topics, offsets_of, records_of, size_of
 from monitor.cluster.wire import commit, read_until
 from monitor.config.kafka import KafkaConfig
 from monitor.config.task import STREAMS, TaskConfig
@@ -51,6 +52,7 @@ class Seat:
     held: dict[int, HeldShard] = field(default_factory=dict)
     writer: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
     commits: int = 0
+    pace: Pace = field(default_factory=Pace)
 
     @property
     def leading_slot(self) -> int:
@@ -129,7 +131,9 @@ class Shift:
                 for record in records:
                     self._receive(partition, record)
         if self._router:
-            self._router.follow(self._state.lead.head.clock_ms, self.is_busy)
+            self._router.follow(
+                self._state.lead.head.clock_ms, self.is_busy, self._seat.pace.in_flight
+            )
             for _ in range(self._inbox.qsize()):
                 self._route(self._router, self._inbox.get_nowait())
 
@@ -139,8 +143,9 @@ class Shift:
         seat.commits += 1
         stamp = Head(commit=f"{seat.writer}-{seat.commits}", topics=self._topics.ids)
         records, snapshot, lead = list(self._router_records(stamp)), None, self._lead
+        most = seat.pace.events // max(1, len(seat.held))
         for held in seat.held.values():
-            if head := held.take_turn(self._counts, seat.writer.encode(), stamp.commit):
+            if head := held.take_turn(self._counts, seat.writer.encode(), stamp.commit, most):
                 records += [*held.unsaved, *self._head_records(("shard", held.number), head, stamp)]
         if self.leader and self.leader.backlog.has_caught_up:
             routers, unfinished = self._state.routers.values(), self._counts_assembler.unfinished
@@ -150,7 +155,9 @@ class Shift:
             records += self._head_records(LEADER, lead.head, stamp)
         if records:
             offsets = {held.events: held.resume for held in seat.held.values()}
+            began_at = time.monotonic()
             commit(self._clients.producer, records, offsets, self.term)
+            seat.pace.note(size_of(records), time.monotonic() - began_at)
         for held in seat.held.values():
             held.note_saved()
         self._lead, self._has_events = lead, False
@@ -182,7 +189,7 @@ class Shift:
         seat, state = self._seat, self._state
         heads = {slot: state.routers.get(slot, RouterHead()) for slot in slots}
         self._router = Router(seat.config, seat.shards, heads, self._names())
-        self._router.follow(state.lead.head.clock_ms, self.is_busy)
+        self._router.follow(state.lead.head.clock_ms, self.is_busy, self._seat.pace.in_flight)
         positions = dict(
             entry for head in state.routers.values() for entry in head.ledger.positions
         )
@@ -238,7 +245,7 @@ class Shift:
         self._trimmed_at, admin = time.monotonic(), self._clients.admin
         firsts = {self._counts: self._lead.head.bookmark.resume} if self.leader else {}
         try:
-            for held in self._seat.held.values():
+            for held in filter(lambda held: held.has_saved, self._seat.held.values()):
                 # A row that has not been written for a horizon has expired.
                 needed_ms = max(1, held.clock_ms - self._seat.config.horizon_ms)
                 (firsts[held.rows],) = offsets_of(admin, [held.rows], needed_ms)

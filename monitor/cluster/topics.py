@@ -86,6 +86,10 @@ class Topics:
         return found
 
 
+def size_of(records: Sequence[Record]) -> int:
+    return sum(len(record.value or b"") for record in records)
+
+
 def cut(data: bytes) -> list[memoryview]:
     whole = memoryview(data)
     return [whole[start : start + RECORD_BYTES] for start in range(0, len(data) or 1, RECORD_BYTES)]

@@ -1,6 +1,7 @@
 """Turns the join's deltas into the cells that windows, the history and reports add up."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -15,15 +16,15 @@ from monitor.core.counts import (
     KEYS,
     RIVAL,
     SCORE,
+    SLOT_BITS,
     TOTALS,
+    VALUE_BITS,
     WHOLE,
-    cell_key,
     distinct,
-    group_key,
     segment_value,
     tally,
 )
-from monitor.core.jit import Array
+from monitor.core.jit import Array, i64, kernel
 from monitor.core.join import Deltas
 from monitor.core.score_codes import NO_SCORE, RIVALS
 
@@ -33,36 +34,101 @@ LEFT_OUT = -1
 Layer = tuple[int, Array | int, Array]  # A slot, and each delta's value and weight there.
 
 
-class Cells:
-    """Some deltas' cells, numbered once so that each who counts them can do so cheaply."""
+class Columns(NamedTuple):
+    """Deltas, with each field in an array of its own: NumPy is far quicker on those."""
 
-    def __init__(self, deltas: Array, layers: list[Layer]) -> None:
+    counted_ms: Array
+    cohort_ms: Array
+    predicted_ms: Array
+    keys: Array  # In the WHOLE slot.
+    weights: Array
+    is_first: Array
+    score_bins: Array
+    delay_bins: Array
+
+
+@kernel
+def _fill(deltas: Array, bin_widths: Array, columns: Columns) -> None:
+    for index in range(len(deltas)):
+        delta = deltas[index]
+        columns.counted_ms[index], columns.cohort_ms[index] = delta.counted_ms, delta.cohort_ms
+        columns.predicted_ms[index] = delta.predicted_ms
+        group = i64(delta.series) << SLOT_BITS + VALUE_BITS
+        columns.keys[index] = (group << CLASS_BITS | delta.actual) << CLASS_BITS | delta.predicted
+        columns.weights[index], columns.is_first[index] = delta.weight, delta.is_first
+        columns.score_bins[index] = delta.score - delta.score % bin_widths[delta.series]
+        delay_ms = np.float32(1 + delta.counted_ms - delta.predicted_ms)
+        columns.delay_bins[index] = delta.is_first and math.log2(delay_ms) * DELAY_BINS_PER_DOUBLING
+
+
+@kernel
+def _spread(places: Array, codes: Array, weights: Array, totals: Array) -> None:
+    for layer in range(len(codes)):
+        for index in range(len(places)):
+            if places[index] >= 0:
+                totals[places[index], codes[layer, index]] += weights[layer, index]
+
+
+class Batch:
+    """Deltas of one kind. They are valid until the next batch, and the columns for good."""
+
+    def __init__(self, deltas: Array, bin_widths: Array) -> None:
         self.deltas = deltas
-        whole = cell_key(group_key(deltas["series"].astype(np.int64)), *_classes(deltas))
-        keys = np.concatenate(
-            [whole | cell_key(group_key(0, slot, value), 0, 0) for slot, value, _ in layers]
-        )
-        self._weights = np.concatenate([weights for _, _, weights in layers], dtype=np.float64)
-        codes, firsts = distinct(keys)
-        order = np.argsort(keys[firsts])
-        self._keys, self._ranks = keys[firsts[order]], np.argsort(order)[codes]
+        self.columns = Columns(*np.empty((len(Columns._fields), len(deltas)), np.int64))
+        _fill(deltas, bin_widths, self.columns)
+        self._ranges: dict[str, tuple[Array, int, int]] = {}
+
+    def times(self, name: str) -> tuple[Array, int, int]:
+        """One of the columns of times, with its least and its greatest."""
+        if name not in self._ranges:
+            times_ms = getattr(self.columns, name)
+            self._ranges[name] = times_ms, int(times_ms.min()), int(times_ms.max())
+        return self._ranges[name]
+
+
+class Cells:
+    """A batch's cells, numbered once so that each who counts them can do so cheaply."""
+
+    def __init__(self, batch: Batch, layers: list[Layer]) -> None:
+        self.batch = batch
+        keys = np.empty((len(layers), len(batch.deltas)), np.int64)
+        for row, (slot, values, _) in zip(keys, layers, strict=True):
+            np.bitwise_or(batch.columns.keys, (slot << VALUE_BITS | values) << 2 * CLASS_BITS, row)
+        self._weights = np.array([weights for _, _, weights in layers])
+        codes, firsts = distinct(keys.ravel())
+        self._codes, self._order = codes.reshape(keys.shape), np.argsort(keys.ravel()[firsts])
+        self._keys = keys.ravel()[firsts[self._order]]
 
     @cached_property
     def counts(self) -> Array:
-        totals = np.bincount(self._ranks, self._weights, len(self._keys)).astype(np.int64)
-        return np.stack([self._keys[totals != 0], totals[totals != 0]])
+        return self._counts_of(self._totals(np.zeros(self._codes.shape[1], np.int64), 1)[0])
 
     def by_place(self, places: Array) -> Iterator[tuple[int, Array]]:
         """The counts in each place, given one for each delta. Negative places are left out."""
-        first, last = int(places.min()), int(places.max())
-        if last < 0:
-            return
-        if first == last:
+        least, last = int(places.min()), int(places.max())
+        first = max(0, least)
+        if least == last >= 0:
             yield first, self.counts
-            return
-        kept = slice(None) if first >= 0 else np.flatnonzero(places >= 0)
-        ranks, weights = (a.reshape(-1, len(places))[:, kept] for a in (self._ranks, self._weights))
-        counts = tally((places[kept] * len(self._keys) + ranks).ravel(), weights.ravel())
+        elif first <= last and (last + 1 - first) * len(self._keys) <= 4 * self._codes.size:
+            totals = self._totals(places - first, last + 1 - first)
+            for place in np.flatnonzero(totals.any(axis=1)).tolist():
+                yield first + place, self._counts_of(totals[place])
+        elif first <= last:
+            yield from self._by_scattered_place(places)
+
+    def _totals(self, places: Array, size: int) -> Array:
+        totals = np.zeros((size, len(self._keys)), np.int64)
+        _spread(places, self._codes, self._weights, totals)
+        return totals
+
+    def _counts_of(self, totals: Array) -> Array:
+        totals = totals[self._order]
+        return np.array([self._keys, totals]).compress(totals != 0, axis=1)
+
+    def _by_scattered_place(self, places: Array) -> Iterator[tuple[int, Array]]:
+        ranks = np.argsort(self._order)[self._codes]
+        weights = self._weights * (places >= 0)
+        counts = tally((places.clip(0) * len(self._keys) + ranks).ravel(), weights.ravel())
         places, ranks = np.divmod(counts[KEYS], len(self._keys))
         counts = np.stack([self._keys[ranks], counts[TOTALS]])
         edges = np.flatnonzero(np.diff(places, prepend=-1, append=-1))
@@ -70,51 +136,48 @@ class Cells:
             yield int(places[start]), counts[:, start:stop].copy()
 
 
-def _classes(deltas: Array) -> tuple[Array, Array]:
-    return deltas["actual"], deltas["predicted"]
-
-
 class Changes(NamedTuple):
-    """One batch of deltas as cells, valid until the next. A part with none is None."""
+    """The join's deltas as cells. A part with none is None."""
 
-    matrices: Cells | None
-    scores: Cells | None
-    delays: Cells | None
-    forecasts: Cells | None  # Predictions by score, whether they are ever labelled or not.
-    predictions: Cells | None  # The same, by class alone.
-    duels: Cells | None
+    matrices: Cells | None = None
+    scores: Cells | None = None
+    delays: Cells | None = None
+    forecasts: Cells | None = None  # Predictions by score, whether they are ever labelled or not.
+    predictions: Cells | None = None  # The same, by class alone.
+    duels: Cells | None = None
 
 
 def changes_of(deltas: Deltas, slots: list[int], bin_widths: Array, has_rivals: bool) -> Changes:
     """`slots` are the segment fields'. `bin_widths` is by series."""
-    pairs, forecasts, duels = deltas
+    pairs, forecasts, duels = (Batch(part, bin_widths) if len(part) else None for part in deltas)
+    found: dict[str, Cells | None] = {}
+    if pairs:
+        weights = pairs.columns.weights
+        layers: list[Layer] = [(WHOLE, 0, weights)]
+        for slot in slots:
+            values = segment_value(pairs.deltas["segments"], slot).astype(np.int64)
+            layers.append((slot, values, weights * (values != NOT_RECORDED)))
+        found["matrices"], found["scores"] = Cells(pairs, layers), _scores(pairs, has_rivals)
+        found["delays"] = Cells(pairs, [(DELAY, pairs.columns.delay_bins, pairs.columns.is_first)])
+    if forecasts:
+        found["forecasts"] = _scores(forecasts, has_rivals)
+        found["predictions"] = Cells(forecasts, [(WHOLE, 0, forecasts.columns.weights)])
+    if duels:
+        others = duels.deltas["other_series"].astype(np.int64) << CLASS_BITS
+        layers = [(DUEL, others | duels.deltas["other_predicted"], duels.columns.weights)]
+        found["duels"] = Cells(duels, layers)
+    return Changes(**found)
 
-    def cells(part: Array, layers: list[Layer]) -> Cells | None:
-        return Cells(part, layers) if len(part) and layers else None
 
-    def score_layers(part: Array) -> list[Layer]:
-        codes = part["score"].astype(np.int64)
-        if not codes.any():
-            return []
-        weights = part["weight"] * (codes != NO_SCORE)
-        binned = codes - part["score"] % bin_widths[part["series"]]
-        return [(SCORE, binned, weights), *[(RIVAL, codes % RIVALS, weights)][:has_rivals]]
-
-    matrices: list[Layer] = [(WHOLE, 0, pairs["weight"])]
-    for slot in slots:
-        values = segment_value(pairs["segments"], slot).astype(np.int64)
-        matrices.append((slot, values, pairs["weight"] * (values != NOT_RECORDED)))
-    delays_ms = (pairs["counted_ms"] - pairs["predicted_ms"]).astype(np.float32)
-    delays = (np.log2(1 + delays_ms) * DELAY_BINS_PER_DOUBLING).astype(np.int64)
-    others = duels["other_series"].astype(np.int64) << CLASS_BITS | duels["other_predicted"]
-    return Changes(
-        cells(pairs, matrices),
-        cells(pairs, score_layers(pairs)),
-        cells(pairs, [(DELAY, delays, pairs["is_first"])]),
-        cells(forecasts, score_layers(forecasts)),
-        cells(forecasts, [(WHOLE, 0, forecasts["weight"])]),
-        cells(duels, [(DUEL, others, duels["weight"])]),
-    )
+def _scores(batch: Batch, has_rivals: bool) -> Cells | None:
+    bins = batch.columns.score_bins
+    if not bins.any():
+        return None
+    weights = batch.columns.weights * (bins != NO_SCORE)
+    layers: list[Layer] = [(SCORE, bins, weights)]
+    if has_rivals:
+        layers.append((RIVAL, batch.deltas["score"].astype(np.int64) % RIVALS, weights))
+    return Cells(batch, layers)
 
 
 def delay_ms_at(bins: Array | float) -> Array:

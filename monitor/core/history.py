@@ -43,10 +43,8 @@ class History:
         self._unsorted: list[tuple[Array, Array, list[Cells]]] = []
 
     def add(self, matrices: Cells, scores: Cells | None) -> None:
-        pairs = matrices.deltas
-        arrivals_ms = pairs["predicted_ms"] * pairs["is_first"]
-        parts = [matrices, scores] if scores else [matrices]
-        self._unsorted.append((pairs["cohort_ms"].copy(), arrivals_ms, parts))
+        pairs, parts = matrices.batch.columns, [matrices, scores] if scores else [matrices]
+        self._unsorted.append((pairs.cohort_ms, pairs.predicted_ms * pairs.is_first, parts))
         if len(self._unsorted) >= _MOST_UNSORTED:
             self._sort_all()
 

@@ -80,6 +80,7 @@ class Join:
         self._run_due = self._region_due = np.zeros(0, np.int64)
         self._deltas = np.empty((len(CHANGE_KINDS), OUTPUT_SIZE), DELTA)
         self._touched = np.empty(OUTPUT_SIZE, np.uint32)
+        self.is_swept = True
         self._unsaved: list[Array] = []
         self.series = np.zeros(1 << SERIES_BITS, SERIES)
         self.outcomes = np.zeros((len(STREAMS), len(OUTCOMES)), np.int64)
@@ -96,19 +97,20 @@ class Join:
     def _rows_used(self) -> int:
         return int(self._control["rows_used"][0])
 
-    def apply(self, events: Array, clock_ms: int) -> Iterator[Deltas]:
+    def apply(self, events: Array, clock_ms: int, most_sweeps: int = NEVER) -> Iterator[Deltas]:
         """Applies events, then the deadlines up to `clock_ms`.
 
         Yields the changes to the counts, each valid until the next is asked for.
+        A sweep stops once its output is full, and `is_swept` says whether the last one did not.
         """
         self._reserve(len(events))
         done = 0
         while done < len(events):
             done = apply_events(self._table(), events, done)
             yield from self._take_output()
-        swept = False
-        while not swept:
-            swept = sweep(self._table(), clock_ms)
+        self.is_swept = False
+        while not self.is_swept and (most_sweeps := most_sweeps - 1) >= 0:
+            self.is_swept = sweep(self._table(), clock_ms)
             yield from self._take_output()
 
     def set_horizon(self, horizon_ms: int) -> None:

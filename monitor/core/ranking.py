@@ -12,6 +12,7 @@ from monitor.core.score_codes import decode_scores
 from monitor.core.scores import Matrices, share
 
 _CALIBRATION_BINS = 10
+_MOST_BLUR, _FEWEST_TO_TELL = 0.1, 30
 
 
 def chance_above(one: Array, other: Array) -> float:
@@ -65,6 +66,19 @@ class Ranking:
         fn = self.positives.sum(keepdims=True) - self.caught
         return self._matrices(
             fn, self.negatives.sum() - self.flagged.sum() + np.array([self.caught])
+        )
+
+    @property
+    def is_blurred(self) -> bool:
+        """Whether bins that were widened for other scores hide too much of the order of these."""
+        pairs = self.positives + self.negatives
+        # One bin that stands alone is most likely one score, such as 0, and so a true tie.
+        neighbours = np.diff(self.codes) == self.width
+        ties = (pairs[1:] * neighbours) @ pairs[:-1].astype(float)
+        return bool(
+            self.width > 1
+            and pairs.sum() >= _FEWEST_TO_TELL
+            and ties > _MOST_BLUR * float(pairs.sum()) ** 2
         )
 
     @property

@@ -1,6 +1,6 @@
 """Sliding windows of counts, exact to one bucket."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -68,11 +68,19 @@ class SlidingWindow:
 
     def add(self, cells: Cells, arrival: str = "counted_ms") -> None:
         """`arrival` names the time by which the deltas count as having arrived."""
-        arrivals_ms = cells.deltas[arrival]
-        times_ms = arrivals_ms if self.config.clock == "arrival" else cells.deltas["cohort_ms"]
-        places = times_ms // self.bucket_ms - self.shown.start
-        np.putmask(places, arrivals_ms < self.opened_ms, LEFT_OUT)
-        for place, counts in cells.by_place(places):
+        arrivals_ms, first_arrival_ms, _ = cells.batch.times(arrival)
+        times_ms, *range_ms = cells.batch.times(
+            arrival if self.config.clock == "arrival" else "cohort_ms"
+        )
+        first, last = (time_ms // self.bucket_ms - self.shown.start for time_ms in range_ms)
+        if first == last >= 0 and first_arrival_ms >= self.opened_ms:
+            found: Iterable[tuple[int, Array]] = [(first, cells.counts)]
+        else:
+            places = times_ms // self.bucket_ms - self.shown.start
+            if first_arrival_ms < self.opened_ms:
+                np.putmask(places, arrivals_ms < self.opened_ms, LEFT_OUT)
+            found = cells.by_place(places)
+        for place, counts in found:
             bucket = self.shown.start + place
             self.buckets[bucket] = pile_up(self.buckets.get(bucket, ()), counts)
             if bucket in self.shown:

@@ -46,7 +46,8 @@ class Track:
 
     def ranking(self, counts: Array) -> Ranking:
         scores = NO_COUNTS if "odd_scores" in self.signs else part_of(counts, self.code, SCORE)
-        return Ranking.of(scores, self.width, self.scoring.positive)
+        ranking = Ranking.of(scores, self.width, self.scoring.positive)
+        return Ranking.of(NO_COUNTS, 1, None) if ranking.is_blurred else ranking
 
     def expect(
         self, recent: Array, settled: Array | None = None, as_pairs: bool = False

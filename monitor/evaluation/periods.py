@@ -91,10 +91,10 @@ class Periods:
         labelling = (cells.counts for cells in (changes.predictions, changes.delays) if cells)
         self._labelling = pile_up(self._labelling, *labelling)
         if changes.matrices:
-            chunks = self._number(changes.matrices.deltas)
+            chunks = self._number(changes.matrices.batch.deltas)
         for cells in filter(None, (changes.matrices, changes.scores, changes.forecasts)):
             if self._span_ms:
-                chunks = (cells.deltas["cohort_ms"] - self._origin_ms).clip(0) // self._span_ms
+                chunks = (cells.batch.columns.cohort_ms - self._origin_ms).clip(0) // self._span_ms
             elif not self._size or cells is changes.forecasts:
                 continue
             for chunk, counts in cells.by_place(chunks):

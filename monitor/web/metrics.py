@@ -6,8 +6,7 @@ import platform
 from collections.abc import Iterable, Iterator
 from typing import get_args
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from monitor import __version__
 from monitor.config.alerts import DropRule, FeedRule
@@ -18,24 +17,18 @@ from monitor.core.ledger import EVENT_OUTCOMES
 from monitor.core.task import Snapshot
 from monitor.status import Status
 from monitor.web.board import Board
-from monitor.web.families import FAMILIES
-from monitor.web.score_metrics import Sample, score_samples
+from monitor.web.detail_metrics import Details
+from monitor.web.exposition import Sample, expose
+from monitor.web.score_metrics import score_samples
 
 
-class BoardCollector(Collector):
+class Scraper:
     def __init__(self, board: Board) -> None:
-        self._board = board
+        self._board, self._details, self._process = board, Details(), CollectorRegistry()
+        ProcessCollector(registry=self._process)
 
-    def collect(self) -> Iterable[Metric]:
-        families = {
-            name: (CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily)(
-                f"recallwatch_{name}", family.help, labels=family.labels
-            )
-            for name, family in FAMILIES.items()
-        }
-        for name, labels, value in self._samples():
-            families[name].add_metric(labels, value)
-        return [family for family in families.values() if family.samples]
+    def scrape(self) -> bytes:
+        return expose(self._samples()) + generate_latest(self._process)
 
     def _samples(self) -> Iterator[Sample]:
         yield "build_info", (__version__, platform.python_version()), 1
@@ -47,11 +40,12 @@ class BoardCollector(Collector):
         for task in self._board.config.tasks.keys() - statuses.keys():
             yield "stale", (task,), 1
         for task, status in statuses.items():
-            parts = [_health(status)]
+            parts: list[Iterable[Sample]] = [_health(status)]
             if status.share is None or status.share.is_leader:
                 snapshot = status.snapshot
                 parts += (
                     score_samples(snapshot),
+                    self._details.samples(task, snapshot),
                     _alerts(snapshot),
                     _accounts(snapshot),
                     _sizes(status),

@@ -1,4 +1,4 @@
-"""The samples that describe models: their matrices, and all that is drawn from them."""
+"""The samples that describe models: their matrices, and the scores of those."""
 
 import itertools
 from collections.abc import Iterator, Mapping
@@ -6,15 +6,11 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from monitor.core.catalog import is_full
-from monitor.core.counts import KEYS, TOTALS, group_key, split_cell, split_group, sum_of
+from monitor.core.counts import KEYS, TOTALS, group_key, split_cell, split_group
 from monitor.core.jit import Array
 from monitor.core.scores import METRICS, Matrices, Ratio, wilson_interval
 from monitor.core.task import Snapshot
 from monitor.core.view import WindowView
-from monitor.evaluation.estimates import as_matrices
-from monitor.evaluation.labelling import SIGNS, Delays
-from monitor.evaluation.live import track_of
-from monitor.evaluation.model import Track
 from monitor.evaluation.scoring import (
     AVERAGED_RATIOS,
     BASIC_RATIOS,
@@ -23,21 +19,13 @@ from monitor.evaluation.scoring import (
     WHOLE_RATIOS,
     Scoring,
 )
-from monitor.evaluation.thresholds import RANKING_SCORES, ranking_scores
-
-Labels = tuple[str, ...]
-Sample = tuple[str, Labels, float]  # The family's name, its label values, and the value.
+from monitor.web.exposition import Labels, Sample
 
 
 def score_samples(snapshot: Snapshot) -> Iterator[Sample]:
     config, names = snapshot.config, snapshot.ledger.names
     scoring = Scoring(config, names)
     shown = next(iter(snapshot.windows.values())).series
-    tracks = [track_of(scoring, snapshot, code) for code in shown]
-    for series, track in zip(shown.values(), tracks, strict=True):
-        for name, share in zip(names.classes, track.coverage.shares.tolist(), strict=True):
-            yield "label_coverage", (*series, name), share
-        yield from (("label_warning", (*series, sign), sign in track.signs) for sign in SIGNS)
     for name, view in snapshot.windows.items():
         yield "window_coverage", (name,), view.coverage
         for path, field in names.segments.items():
@@ -45,7 +33,6 @@ def score_samples(snapshot: Snapshot) -> Iterator[Sample]:
         whole = {group_key(code): (*series, name) for code, series in shown.items()}
         yield from _matrices("", scoring, view, whole)
         yield from _further_scores(scoring, view, list(whole.values()))
-        yield from _details(scoring, view, tracks, list(whole.values()))
         parts = {}
         for group in view.segment_groups.tolist():
             code, slot, value = split_group(group)
@@ -67,7 +54,7 @@ def _by_row(family: str, rows: list[Labels], values: Array) -> Iterator[Sample]:
     return zip(itertools.repeat(family), rows, values.tolist())
 
 
-def _ratio(
+def ratio_samples(
     prefix: str, scoring: Scoring, rows: list[Labels], matrices: Matrices, metric: Ratio
 ) -> Iterator[Sample]:
     if metric in WHOLE_RATIOS:
@@ -81,7 +68,7 @@ def _matrices(
     keys: Array = np.array(list(groups), np.int64)
     matrices = view.matrices_of(keys)
     for metric in METRICS:
-        yield from _ratio(prefix, scoring, list(groups.values()), matrices, metric)
+        yield from ratio_samples(prefix, scoring, list(groups.values()), matrices, metric)
     cells: dict[tuple[int, ...], int] = {}
     if len(view.classes) <= MAX_CLASSES_WITH_ZEROS:
         codes = range(len(view.classes))
@@ -104,7 +91,7 @@ def _further_scores(scoring: Scoring, view: WindowView, rows: list[Labels]) -> I
             yield from _by_class("interval", scoring, rows, ends[..., side], metric, bound)
     for metric in filter(exports, (*CLASS_RATIOS, *WHOLE_RATIOS)):
         if metric not in METRICS:
-            yield from _ratio("", scoring, rows, matrices, metric)
+            yield from ratio_samples("", scoring, rows, matrices, metric)
     for name in filter(exports, ("mcc", "balanced_accuracy")):
         yield from _by_row(name, rows, getattr(matrices, name)())
     for average, metric in itertools.product(
@@ -117,28 +104,3 @@ def _further_scores(scoring: Scoring, view: WindowView, rows: list[Labels]) -> I
         series, slots, _ = split_group(split_cell(view.counts[KEYS])[0])
         places = np.searchsorted(list(view.series), series[slots == 0])
         yield from _by_row("cost", rows, scoring.cost(matrices, places, view.counts[:, slots == 0]))
-
-
-def _details(
-    scoring: Scoring, view: WindowView, tracks: list[Track], rows: list[Labels]
-) -> Iterator[Sample]:
-    size, estimated = len(scoring.classes), {}
-    ranked = list(filter(scoring.config.exports, RANKING_SCORES))
-    for track, labels in zip(tracks, rows, strict=True):
-        counts = sum_of(view.details, track.code)
-        if track.has_scores(counts):
-            expected = track.expect(counts)
-            estimated[labels] = np.zeros((size, size)) if expected is None else expected
-        if ranked:
-            scores = ranking_scores(scoring, track.ranking(counts), track.code in view.immature)
-            yield from ((name, labels, scores[name]) for name in ranked)
-        if size <= MAX_CLASSES_WITH_ZEROS:
-            delays = Delays.of(counts, track.code)
-            for percentile in (50, 90):
-                columns = *delays[:2], delays.seconds(percentile / 100)
-                for actual, predicted, seconds in zip(*(c.tolist() for c in columns), strict=True):
-                    cell = view.classes[actual], view.classes[predicted], str(percentile)
-                    yield "label_delay_seconds", (*labels, *cell), seconds
-    matrices = as_matrices(np.reshape(list(estimated.values()), (-1, size, size)))
-    for metric in BASIC_RATIOS:
-        yield from _ratio("estimated_", scoring, list(estimated), matrices, metric)

@@ -9,7 +9,6 @@ from functools import partial
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from structlog.typing import FilteringBoundLogger
 
@@ -20,7 +19,7 @@ from monitor.web.baselines import reset_baselines
 from monitor.web.board import Board
 from monitor.web.connections import Gate
 from monitor.web.ingest import Ingest
-from monitor.web.metrics import BoardCollector
+from monitor.web.metrics import Scraper
 from monitor.web.rejections import list_rejections
 from monitor.web.status_page import add_page_routes
 from monitor.web.writes import RefusalError
@@ -38,12 +37,10 @@ async def _add_safe_headers(_: web.Request, response: web.StreamResponse) -> Non
 
 
 def _build_app(board: Board, log: FilteringBoundLogger) -> web.Application:
-    registry = CollectorRegistry()
-    registry.register(BoardCollector(board))
-    ProcessCollector(registry=registry)
+    scraper = Scraper(board)
 
     async def metrics(_: web.Request) -> web.Response:
-        body = await asyncio.to_thread(generate_latest, registry)
+        body = await asyncio.to_thread(scraper.scrape)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def healthy(_: web.Request) -> web.Response:

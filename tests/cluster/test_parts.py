@@ -95,7 +95,7 @@ class Cluster:
             self.running["shard", number] = Follower(shard, self.events[number], Routed)
         follower = self.running["shard", number]
         if follower.read(most()):
-            message, rows, head = follower.part.take(follower.assembler.unfinished)
+            message, rows, head = follower.part.take(follower.assembler.unfinished, most())
             append(self.counts, records_of(ANY, b"%d" % number, message))
             self.rows[number] += [rows] * bool(rows)
             self.save(self.state.head_records(("shard", number), head))

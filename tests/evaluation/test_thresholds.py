@@ -96,3 +96,10 @@ def test_a_correction_leaves_no_trace_though_the_bins_have_widened(tmp_path):
     clean = play(Engine(threshold=0.5), truth, score=scores)
     assert evaluate(engine)["thresholds"] == evaluate(clean)["thresholds"]
     assert evaluate(engine.wait(3700), "1h")["thresholds"] is None
+
+
+def test_scores_that_later_bunch_into_a_few_bins_give_no_curve():
+    engine, truth, scores = scored(size=6000)
+    play(engine.wait(3700), truth, prediction=scores >= 0.5, score=0.3 + (scores - 0.5) / 100)
+    model = evaluate(engine)
+    assert (model["total"]["roc_auc"], model["thresholds"]) == (None, None)

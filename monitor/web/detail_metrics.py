@@ -1,0 +1,96 @@
+"""The samples that are drawn from a model's scores and label delays, which take longer."""
+
+import threading
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.config.task import TaskConfig
+from monitor.core.counts import sum_of
+from monitor.core.snapshot import Snapshot
+from monitor.core.view import WindowView
+from monitor.evaluation.estimates import as_matrices
+from monitor.evaluation.labelling import SIGNS, Delays
+from monitor.evaluation.live import track_of
+from monitor.evaluation.model import Track
+from monitor.evaluation.scoring import BASIC_RATIOS, MAX_CLASSES_WITH_ZEROS, Scoring
+from monitor.evaluation.thresholds import RANKING_SCORES, ranking_scores
+from monitor.web.exposition import Labels, Sample
+from monitor.web.score_metrics import ratio_samples
+
+_MOST_MODELS_AT_ONCE = 10
+_OLDEST_S = 120.0
+_MOST_OF_THE_TIME = 0.05
+
+
+class _Worked(NamedTuple):
+    config: TaskConfig
+    samples: list[Sample]
+    at_s: float
+    cost_s: float
+
+
+class Details:
+    """For a task with many models, a scrape gets what was worked out after an earlier one."""
+
+    def __init__(self) -> None:
+        self._worked: dict[str, _Worked] = {}
+        self._timers: dict[str, threading.Timer] = {}
+
+    def samples(self, task: str, snapshot: Snapshot) -> list[Sample]:
+        last, shown = self._worked.get(task), next(iter(snapshot.windows.values())).series
+        is_usable = last and last.config is snapshot.config and len(shown) > _MOST_MODELS_AT_ONCE
+        if not (last and is_usable) or (age_s := time.monotonic() - last.at_s) > _OLDEST_S:
+            return self._work_out(task, snapshot)
+        is_under_way = task in self._timers and self._timers[task].is_alive()
+        if age_s * _MOST_OF_THE_TIME > last.cost_s and not is_under_way:
+            # After a pause, so as not to slow this very scrape.
+            timer = self._timers[task] = threading.Timer(0.5, self._work_out, (task, snapshot))
+            timer.daemon = True
+            timer.start()
+        return last.samples
+
+    def _work_out(self, task: str, snapshot: Snapshot) -> list[Sample]:
+        at_s, cpu_s = time.monotonic(), time.thread_time()
+        samples = list(_detail_samples(snapshot))
+        self._worked[task] = _Worked(snapshot.config, samples, at_s, time.thread_time() - cpu_s)
+        return samples
+
+
+def _detail_samples(snapshot: Snapshot) -> Iterator[Sample]:
+    scoring = Scoring(snapshot.config, snapshot.ledger.names)
+    shown = next(iter(snapshot.windows.values())).series
+    tracks = [track_of(scoring, snapshot, code) for code in shown]
+    for series, track in zip(shown.values(), tracks, strict=True):
+        for name, share in zip(scoring.classes, track.coverage.shares.tolist(), strict=True):
+            yield "label_coverage", (*series, name), share
+        yield from (("label_warning", (*series, sign), sign in track.signs) for sign in SIGNS)
+    for name, view in snapshot.windows.items():
+        yield from _of_window(scoring, view, tracks, [(*series, name) for series in shown.values()])
+
+
+def _of_window(
+    scoring: Scoring, view: WindowView, tracks: list[Track], rows: list[Labels]
+) -> Iterator[Sample]:
+    size, estimated = len(scoring.classes), {}
+    ranked = list(filter(scoring.config.exports, RANKING_SCORES))
+    for track, labels in zip(tracks, rows, strict=True):
+        counts = sum_of(view.details, track.code)
+        if track.has_scores(counts):
+            expected = track.expect(counts)
+            estimated[labels] = np.zeros((size, size)) if expected is None else expected
+        if ranked:
+            scores = ranking_scores(scoring, track.ranking(counts), track.code in view.immature)
+            yield from ((name, labels, scores[name]) for name in ranked)
+        if size <= MAX_CLASSES_WITH_ZEROS:
+            delays = Delays.of(counts, track.code)
+            for percentile in (50, 90):
+                columns = *delays[:2], delays.seconds(percentile / 100)
+                for actual, predicted, seconds in zip(*(c.tolist() for c in columns), strict=True):
+                    cell = view.classes[actual], view.classes[predicted], str(percentile)
+                    yield "label_delay_seconds", (*labels, *cell), seconds
+    matrices = as_matrices(np.reshape(list(estimated.values()), (-1, size, size)))
+    for metric in BASIC_RATIOS:
+        yield from ratio_samples("estimated_", scoring, list(estimated), matrices, metric)
