@@ -101,6 +101,9 @@ def scraped(tmp_path_factory, broker, topics, pytestconfig):
             f'sum(recallwatch_events_total{{instance=~"a|b"}}) == 2 * {events}',
             'sum(recallwatch_alert_firing{alert="specificity_drop"}) == 2',
             "count(rate(recallwatch_ids_held[3s])) == 5",  # Each task of each target has a rate.
+            # These can appear later than the counts.
+            'count(count by (job) (recallwatch_label_delay_seconds{task="fraud"} >= 0)) == 2',
+            'count(count by (job) (recallwatch_label_coverage{task="fraud"} >= 0)) == 2',
             'min(recallwatch_joined_total{job="recallwatch"}) > 3000',
         ]
         if pytestconfig.getoption("--campaign"):

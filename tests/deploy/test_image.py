@@ -129,6 +129,7 @@ def test_the_image_runs_on_a_read_only_root_and_compiles_nothing(tmp_path, new_d
     assert re.findall("data saved.*", cache_log.read_text()) == []
 
 
+@pytest.mark.campaign
 def test_the_health_check_follows_a_daemon_that_speaks_tls(new_daemon, tmp_path):
     issued, pem = trustme.CA().issue_cert("recallwatch.example"), tmp_path / "both.pem"
     issued.private_key_and_cert_chain_pem.write_to_path(pem)
