@@ -137,6 +137,7 @@ class Join:
         self._control["rows_used"] = used
         self._rehash(used)
         count_series_rows(self._rows.items[:used], self.series)
+        self._control["may_duel"] = np.count_nonzero(self.series["rows"]) > 1
 
     def close(self) -> None:
         """Hands the memory back now, however long this object is still referred to."""

@@ -107,6 +107,7 @@ def _add_prediction(
     row, series = table.rows[slot], table.series[event.series]
     row.stage, row.series = WAITING, event.series
     row.score = UNCOMPARED * (compared >= MAX_COMPARED)
+    table.control[0].may_duel |= compared > 0
     series.rows += 1
     if series.first_ms == 0:
         series.first_ms = event.arrival_ms

@@ -46,6 +46,7 @@ CONTROL = np.dtype(
         ("default_after_ms", "i8"),
         ("default_class", "i8"),  # NO_CLASS where silence is not a label.
         ("max_lateness_ms", "i8"),
+        ("may_duel", "i8"),  # Whether any id may have two predictions.
         ("rows_used", "i8"),
         ("rows_held", "i8"),
         ("first_free", "i8"),
@@ -128,8 +129,7 @@ def _count_duels(table: Table, slot: int, weight: int) -> None:
 @inline
 def _count_pair(table: Table, slot: int, weight: int, now_ms: int) -> Record:
     row = table.rows[slot]
-    is_alone = row.next == NO_ROW and table.heads[bucket_of(table.heads, row)] == slot
-    if row.score < UNCOMPARED and not is_alone:
+    if table.control[0].may_duel and row.score < UNCOMPARED:
         _count_duels(table, slot, weight)
     delta = _report(table, PAIR, slot, weight)
     delta.known_ms = now_ms

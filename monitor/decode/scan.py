@@ -24,6 +24,12 @@ ABSENT, NULL, CONTAINER, NUMBER, TRUE, FALSE, STRING, ESCAPED_STRING = range(8)
 STEP = np.dtype([("node", "i8"), ("name_start", "i8"), ("name_length", "i8")])
 UNWANTED, ROOT = 0, 1
 
+# One producer's payloads mostly differ only in their plain values. A seam is what stood before such
+# a value, or after the last, in the payload last scanned in full. One with the same seams is valid
+# JSON of the same shape.
+SEAM = np.dtype([("start", "i8"), ("length", "i8"), ("column", "i8"), ("is_string", "i8")])
+_MOST_SEAMS, _NO_SEAMS = 1024, 0
+
 QUOTE, BACKSLASH, COMMA, COLON, SPACE, TAB, NEWLINE, RETURN = b'"\\,: \t\n\r'
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b"{}[]"
 PLUS, MINUS, POINT, ZERO, NINE, LOWER_E = b"+-.09e"
@@ -185,10 +191,66 @@ def _follow(tree: PathTree, parent: int, data: Array, start: int, length: int) -
 
 
 @inline
+def _note_seam(
+    seams: Array, count: int, start: int, stop: int, column: int, is_string: bool
+) -> None:
+    if count < _MOST_SEAMS:
+        seam = seams[np.uint64(count)]
+        seam.start, seam.length, seam.column, seam.is_string = (
+            start,
+            stop - start,
+            column,
+            is_string,
+        )
+
+
+@inline
+def _is_same(data: Array, one: int, other: int, length: int) -> bool:
+    if length < 8:
+        for index in range(length):
+            if byte_at(data, one + index) != byte_at(data, other + index):
+                return False
+        return True
+    for index in range(0, length - 8, 8):
+        if word_at(data, one + index) != word_at(data, other + index):
+            return False
+    return bool(word_at(data, one + length - 8) == word_at(data, other + length - 8))
+
+
+@inline
+def _follow_seams(data: Array, at: int, stop: int, seams: Array, count: int, spans: Array) -> bool:
+    for number in range(count):
+        seam = seams[np.uint64(number)]
+        start = at + seam.length
+        if start > stop or not _is_same(data, at, seam.start, seam.length):
+            break
+        if number + 1 == count:
+            if start == stop:
+                return True
+            break
+        if seam.is_string:
+            at, kind = skip_string(data, start, stop)
+        else:
+            at, kind = skip_bare_value(data, start, stop)
+        if at == FAILED:
+            break
+        if seam.column >= 0:
+            span = spans[np.uint64(seam.column)]
+            span.start, span.stop, span.kind = start, at, kind
+    for span in spans:
+        span.start = span.stop = span.kind = ABSENT
+    return False
+
+
+@inline
 def _scan_payload(
-    data: Array, at: int, stop: int, tree: PathTree, parents: Array, spans: Array
-) -> int:
-    """Returns 0 or a Cause. `parents` holds each open object's node, or array's inverse."""
+    data: Array, at: int, stop: int, tree: PathTree, parents: Array, spans: Array, seams: Array
+) -> tuple[int, int]:
+    """Returns 0 or a Cause, and the number of seams.
+
+    `parents` holds each open object's node, or array's inverse.
+    """
+    seam_start, count = at, 0
     at = skip_space(data, at, stop)
     is_object = peek(data, at, stop) == OPEN_OBJECT
     node, depth = ROOT, 0
@@ -200,7 +262,7 @@ def _scan_payload(
             at = value_stop + 1
         elif byte in (OPEN_OBJECT, OPEN_ARRAY):
             if depth == MAX_DEPTH:
-                return Cause.too_deep.value
+                return Cause.too_deep.value, _NO_SEAMS
             parents[depth] = node if byte == OPEN_OBJECT else ~node
             depth += 1
             value_stop, kind = start, CONTAINER
@@ -209,19 +271,27 @@ def _scan_payload(
             value_stop, kind = skip_bare_value(data, at, stop)
             at = value_stop
         if value_stop == FAILED:
-            return Cause.malformed_json.value
+            return Cause.malformed_json.value, _NO_SEAMS
         column = tree.columns[np.uint64(node)]
         if column >= 0:
             span = spans[np.uint64(column)]
             span.start, span.stop, span.kind = start, value_stop, kind
+        if kind != CONTAINER:
+            _note_seam(seams, count, seam_start, start, column, kind >= STRING)
+            seam_start, count = value_stop, count + 1
+        elif column >= 0:
+            count = _MOST_SEAMS  # Seams do not say where a container ends.
 
         needs_comma = kind != CONTAINER
         while True:  # Close all that ends here.
             at = skip_space(data, at, stop)
             if depth == 0:
                 if at < stop:
-                    return Cause.malformed_json.value
-                return 0 if is_object else Cause.not_an_object.value
+                    return Cause.malformed_json.value, _NO_SEAMS
+                if not is_object:
+                    return Cause.not_an_object.value, _NO_SEAMS
+                _note_seam(seams, count, seam_start, stop, -1, False)
+                return 0, count + 1 if count < _MOST_SEAMS else _NO_SEAMS
             parent, byte = parents[np.uint64(depth - 1)], peek(data, at, stop)
             if byte != (CLOSE_ARRAY if parent < 0 else CLOSE_OBJECT):
                 break
@@ -231,33 +301,42 @@ def _scan_payload(
                 spans[np.uint64(column)].stop = at
         if needs_comma:
             if byte != COMMA:
-                return Cause.malformed_json.value
+                return Cause.malformed_json.value, _NO_SEAMS
             at = skip_space(data, at + 1, stop)
 
         node = UNWANTED
         if parent >= 0:
             if peek(data, at, stop) != QUOTE:
-                return Cause.malformed_json.value
+                return Cause.malformed_json.value, _NO_SEAMS
             key_stop, _ = skip_string(data, at + 1, stop)
             if key_stop == FAILED:
-                return Cause.malformed_json.value
+                return Cause.malformed_json.value, _NO_SEAMS
             node = _follow(tree, parent, data, at + 1, key_stop - at - 1)
             at = skip_space(data, key_stop + 1, stop)
             if peek(data, at, stop) != COLON:
-                return Cause.malformed_json.value
+                return Cause.malformed_json.value, _NO_SEAMS
             at = skip_space(data, at + 1, stop)
 
 
 @kernel
 def _scan(
-    data: Array, records: Array, tree: PathTree, parents: Array, spans: Array, causes: Array
+    data: Array,
+    records: Array,
+    tree: PathTree,
+    parents: Array,
+    seams: Array,
+    spans: Array,
+    causes: Array,
 ) -> None:
+    count = _NO_SEAMS
     for index in range(len(records)):
         start, stop = i64(records[index].start), i64(records[index].stop)
         if stop - start > MAX_EVENT_BYTES:
             causes[index] = Cause.too_large.value
-        elif start >= 0:
-            causes[index] = _scan_payload(data, start, stop, tree, parents, spans[index])
+        elif start >= 0 and not _follow_seams(data, start, stop, seams, count, spans[index]):
+            causes[index], count = _scan_payload(
+                data, start, stop, tree, parents, spans[index], seams
+            )
 
 
 def scan(data: Array, records: Array, tree: PathTree) -> tuple[Array, Array]:
@@ -267,7 +346,15 @@ def scan(data: Array, records: Array, tree: PathTree) -> tuple[Array, Array]:
     """
     spans = np.zeros((len(records), tree.columns.max() + 1), SPAN)
     causes = np.zeros(len(records), np.uint8)
-    _scan(data, records, tree, np.empty(MAX_DEPTH, np.int64), spans, causes)
+    _scan(
+        data,
+        records,
+        tree,
+        np.empty(MAX_DEPTH, np.int64),
+        np.empty(_MOST_SEAMS, SEAM),
+        spans,
+        causes,
+    )
     if causes.any():
         spans.view(np.uint8)[causes > 0] = 0
     return spans, causes

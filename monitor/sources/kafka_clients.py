@@ -7,6 +7,7 @@ KafkaErrors or OSErrors, which `kafka_problems.explain_error` words.
 import contextlib
 import threading
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
@@ -18,6 +19,7 @@ from kafka.net.selector import NetworkSelector
 from monitor.config.kafka import KafkaConfig, SaslConfig
 from monitor.config.section import KeyedError
 from monitor.sources.kafka_problems import LoginError, is_refusal
+from monitor.sources.kafka_socket import receive
 from monitor.sources.tokens import TokenError, msk_tokens, oauth_tokens
 
 _TIMEOUT_MS = 15_000
@@ -42,15 +44,8 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
         return connection
 
     async def _build_transport(self, *arguments: Any, **options: Any) -> Any:
-        """A broker says why it refuses a login and hangs up. Read together, the why is dropped."""
         transport = await super()._build_transport(*arguments, **options)
-        receive = transport._sock_recv
-
-        def receive_before_failing() -> tuple[bytes, Any]:
-            received, error = receive()
-            return received, None if received else error  # The next read meets the end again.
-
-        transport._sock_recv = receive_before_failing
+        transport._sock_recv = partial(receive, transport)
         return transport
 
     def _note(self, failure: BaseException) -> None:

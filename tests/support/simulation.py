@@ -151,7 +151,7 @@ class Simulation:
             counted += [event for event, _ in self.logs[key][:offset]]
         counted.sort(key=lambda event: event.arrival)
         self.oracle = check_against_oracle(snapshot, scenario, counted)
-        self.trace.append((snapshot.clock_ms, snapshot.ledger.outcomes))
+        self.trace.append((snapshot.clock_ms, +self.oracle.outcomes))
 
 
 def check_against_oracle(snapshot, scenario, counted):
