@@ -46,6 +46,9 @@ class Replay:
         shortest_ms = min(window.span_ms for window in config.windows)  # Only floors have any.
         self.step_ms = shortest_ms // _STEPS_PER_FLOOR_WINDOW if floors else None
         self._risky_ms = _risky_times_ms(config, floors, timeline) if floors else None
+        self._silence_rules = [
+            rule for rule in config.alerts if isinstance(rule, FeedRule) and rule.feed in _SILENCES
+        ]
         self.alerts: list[dict[str, Any]] = []
         self._firing: dict[AlertId, dict[str, Any]] = {}
 
@@ -56,7 +59,14 @@ class Replay:
                 task.count(events, int(events["arrival_ms"][-1]))
             if clock_ms > task.clock_ms:
                 task.count(NO_EVENTS, clock_ms)
-            self._note_alerts(task.judge(clock_ms))
+            notices = task.judge(clock_ms)
+            if clock_ms > timeline.last_prediction_ms:
+                # Labels outlast any file of predictions, and then thin out. Neither is an outage.
+                titles = {rule.title for rule in self._silence_rules}
+                notices = [
+                    n for n in notices if n.alert in self._firing or n.alert.alert not in titles
+                ]
+            self._note_alerts(notices)
             show("Replaying", stop / len(timeline))
 
     def _steps(self) -> Iterator[tuple[int, int, int]]:
@@ -83,16 +93,16 @@ class Replay:
     def _silences(self, start: int, until_ms: int) -> Iterator[int]:
         """When a feed will have been silent for too long. Its next event would hide that."""
         config, stop = self._task.config, self._timeline.times_ms.searchsorted(until_ms, "right")
-        for rule in config.alerts:
-            if isinstance(rule, FeedRule) and (stream := _SILENCES.get(rule.feed)):
-                rhythm = self._task.alerting.feeds.rhythm(stream)
-                patience_ms = rhythm.patience_ms(rule.after_ms) or config.horizon_ms
-                if rhythm.last_ms and until_ms - rhythm.last_ms > patience_ms:
-                    times_ms = self._timeline.times_of(stream == "labels", start, int(stop))
-                    times_ms = np.concatenate([[rhythm.last_ms], times_ms, [until_ms + 1]])
-                    due_ms = times_ms[:-1] + patience_ms + 1
-                    is_due = (due_ms < times_ms[1:]) & (due_ms > self._task.clock_ms)
-                    yield from due_ms[is_due][:1].tolist()
+        for rule in self._silence_rules:
+            stream = _SILENCES[rule.feed]
+            rhythm = self._task.alerting.feeds.rhythm(stream)
+            patience_ms = rhythm.patience_ms(rule.after_ms) or config.horizon_ms
+            if rhythm.last_ms and until_ms - rhythm.last_ms > patience_ms:
+                times_ms = self._timeline.times_of(stream == "labels", start, int(stop))
+                times_ms = np.concatenate([[rhythm.last_ms], times_ms, [until_ms + 1]])
+                due_ms = times_ms[:-1] + patience_ms + 1
+                is_due = (due_ms < times_ms[1:]) & (due_ms > self._task.clock_ms)
+                yield from due_ms[is_due][:1].tolist()
 
     def _note_alerts(self, notices: list[Notice]) -> None:
         for notice in notices:

@@ -109,6 +109,7 @@ class Timeline:
         self._labels = np.append(rows.labels, np.uint8(NO_CLASS))
         self.times_ms, self._shift_ms, self._order = rows.times_ms, shift_ms, None
         self.times_ms += shift_ms
+        self.last_prediction_ms = int(self.times_ms[rows.predictions].max())
         if len(rows.times_ms) > self._predictions or (rows.times_ms[1:] < rows.times_ms[:-1]).any():
             order = np.argsort(np.roll(self.times_ms, -self._predictions), kind="stable")
             order += self._predictions

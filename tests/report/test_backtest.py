@@ -68,6 +68,15 @@ def test_a_stall_fires_when_the_daemon_would_have_noticed(write, report):
     assert alert["resolved"]
 
 
+def test_the_end_of_the_predictions_is_no_stop_but_a_gap_in_them_is(write, report):
+    rows = [row | {"label_time": at(minutes=row["id"], hours=3)} for row in traffic(900)]
+    for row in rows[-5:]:
+        row["label_time"] = at(minutes=row["id"], days=2)
+    assert alerts(report(write("a.csv", rows), step=100)) == []
+    gapped = alerts(report(write("a.csv", rows[:600] + rows[700:]), step=100))
+    assert [a["resolved"] for a in gapped if a["alert"] == "predictions_stopped"] == [True]
+
+
 def test_labels_that_are_not_in_yet_are_no_stall(write, report):
     rows = [row | {"label": ""} if row["id"] > 600 else row for row in traffic(900)]
     assert alerts(report(write("a.csv", rows), step=100)) == []
