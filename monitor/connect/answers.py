@@ -41,7 +41,9 @@ def class_fields(profile: Profile, stream: Stream) -> list[Field]:
     ]
     by_name = names.named(usable, names.CLASS_FIELDS[stream])
     rest = [f for f in usable if len(f.values) > 1 and not names.named([f], other_roles)]
-    return by_name + sorted((f for f in rest if f not in by_name), key=lambda f: len(f.values))
+    theirs = names.CLASS_FIELDS["labels" if stream == "predictions" else "predictions"][:1]
+    rest.sort(key=lambda f: (bool(names.named([f], theirs)), len(f.values)))
+    return by_name + [field for field in rest if field not in by_name]
 
 
 class Answers:

@@ -6,7 +6,14 @@ from collections.abc import Mapping
 from monitor.config.values import class_key
 from monitor.connect import names
 from monitor.connect.draft import Draft
-from monitor.report.classes import infer_classes, list_some
+from monitor.report.classes import (
+    Key,
+    are_spelled_apart,
+    infer_classes,
+    list_some,
+    spellings_of,
+    without_placeholders,
+)
 
 _FEW = 10
 
@@ -15,6 +22,12 @@ def settle_classes(draft: Draft, predicted: Counter[str], actual: Counter[str], 
     """`width` is that of an array of class scores, or 0. Raises ValueError where it is unclear."""
     if width and not predicted and set(actual) <= set(map(str, range(width))):
         predicted = Counter(map(str, range(width)))
+    scores = draft.get("predictions.fields.scores")
+    answers = max(width, len(_by_class(predicted)), len(scores) if isinstance(scores, dict) else 0)
+    if answers == len(_by_class(actual)) > 2:  # The model has a class for each, even "unknown".
+        predicted = predicted or actual
+    else:
+        actual = _filter_placeholders(draft, predicted, actual)
     predicted, actual = _reconcile(draft, predicted, actual)
     classes = infer_classes(predicted, actual, draft.given.get("positive"))
     seen = list_some(f"{text} {count:,}" for text, count in actual.most_common())
@@ -33,20 +46,37 @@ def settle_classes(draft: Draft, predicted: Counter[str], actual: Counter[str], 
         _settle_positive(draft, classes, predicted + actual)
 
 
+def _filter_placeholders(
+    draft: Draft, predicted: Counter[str], actual: Counter[str]
+) -> Counter[str]:
+    """Returns the other labels."""
+    kept, path = without_placeholders(actual, predicted), draft.get("labels.fields.label")
+    if path and (words := sorted(actual - kept)):
+        unless = dict(draft.get("labels.unless") or {})
+        unless[path] = [*unless.get(path, ()), *words]
+        draft.guess("labels.unless", unless, f"{list_some(words)}: taken to mean no label yet")
+    return kept
+
+
 def _reconcile(
     draft: Draft, predicted: Counter[str], actual: Counter[str]
 ) -> tuple[Counter[str], Counter[str]]:
-    """Gives aliases to one side, where the two have no spelling in common."""
-    keys = [set(map(class_key, side)) for side in (predicted, actual)]
-    if not (keys[0] and keys[0].isdisjoint(keys[1])) or len(keys[0] | keys[1]) <= 2:
+    """Gives aliases to one side, where the two spell the classes differently."""
+    if not are_spelled_apart(predicted, actual):
         return predicted, actual
     ours, theirs = _by_class(predicted), _by_class(actual)
+    doubt = "the labels spell the classes differently; if these are swapped, so is recall"
+    shared = set(map(class_key, ours)) & set(map(class_key, theirs))
+    if shared and len(ours) == len(theirs) == 2:
+        aliases = _pair_off(ours, theirs, shared)
+        respelled = {a: name for a, name in aliases.items() if class_key(a) != class_key(name)}
+        draft.guess("labels.aliases", respelled, doubt)
+        return predicted, _renamed(theirs, aliases)
     if len(ours) == 2 and len(theirs) <= _FEW:
         positive, negative = _positive_first(ours)
         first = _positive_first(theirs)[0]
         is_positive = {n: names.leaning(n) + (n == first) > 0 for n in theirs}
         aliases = {name: positive if is_so else negative for name, is_so in is_positive.items()}
-        doubt = "the labels spell the classes differently; if these are swapped, so is recall"
         draft.guess("labels.aliases", aliases, doubt)
         return predicted, _renamed(theirs, aliases)
     if set(ours) <= set(map(str, range(len(theirs)))):
@@ -55,6 +85,16 @@ def _reconcile(
         draft.guess("predictions.aliases", aliases, doubt)
         return _renamed(ours, aliases), actual
     return predicted, actual
+
+
+def _pair_off(ours: Counter[str], theirs: Counter[str], shared: set[Key]) -> dict[str, str]:
+    """Numbers go by their order, as 1 and 2 against 0 and 1 must. A shared word stays itself."""
+    has_words = any(isinstance(class_key(name), str) for name in ours + theirs)
+
+    def place(name: str) -> Key | bool:
+        return class_key(name) in shared if has_words else class_key(name)
+
+    return dict(zip(sorted(theirs, key=place), sorted(ours, key=place), strict=True))
 
 
 def _settle_positive(draft: Draft, classes: list[str], counts: Counter[str]) -> None:
@@ -75,7 +115,7 @@ def _settle_positive(draft: Draft, classes: list[str], counts: Counter[str]) -> 
 
 def _by_class(counts: Counter[str]) -> Counter[str]:
     """Under the commonest spelling of each."""
-    spellings = {class_key(text): text.strip() for text, _ in reversed(counts.most_common())}
+    spellings = spellings_of(counts)
     return _renamed(counts, {text: spellings[class_key(text)] for text in counts})
 
 

@@ -232,6 +232,11 @@ class Findings:
                 "predictions agree with their labels no more than by chance; unless the model "
                 "is that bad, check the ids, the aliases, the order of classes and the threshold"
             )
+        if is_comparable and np.array_equal(predicted, actual):
+            self._notes.append(
+                "every prediction equals its label; unless the model is that good, "
+                "check that neither field is a copy of the other"
+            )
         return is_chance or reused > _TOLERATED
 
     def _other_spelling(self) -> str | None:

@@ -5,16 +5,21 @@ from collections.abc import Iterable, Sequence
 
 from monitor.connect.profile import Field, words_of
 
+# A label's event often repeats the prediction, and the other way round.
+_NOT_TRUE = r"(?!(.*_)?(predict[^_]*|pred|model|suggested|has|old|previous)_)"
+_NOT_PREDICTED = r"(?!(.*_)?(true|actual|truth|expected|has)_)"
+
 CLASS_FIELDS = {
     "predictions": (
         r"(.*_)?(predictions?|predicted(_label|_class|_value)?|pred(_label|_class)?|y_hat)",
-        r"(.*_)?(class(_name)?|label|decision|verdict)|(.*_)?predict(ed|ions?)_.*",
-        r"(.*_)?(output|result|category|is_[^_]+)",
+        _NOT_PREDICTED + r"(.*_)?(class(_name)?|label|decision|verdict|predicted_.*)"
+        r"|(.*_)?predictions?_(result|output|value)",
+        r"(.*_)?(output|result|category|is_[^_]+|predictions?_.*)",
     ),
     "labels": (
-        r"(.*_)?(labels?|actual(_label|_class|_value)?|truth|y_true|true_(label|class))",
-        r"(.*_)?(outcome|target|class(_name)?|verdict)",
-        r"(.*_)?(is_(?!deleted|test)[^_]+|result|decision|category|y)",
+        _NOT_TRUE + r"(.*_)?(labels?|actual(_class|_value)?|truth|y_true|true_class)",
+        _NOT_TRUE + r"(.*_)?(outcome|target|class(_name)?|verdict)",
+        _NOT_TRUE + r"(.*_)?(is_(?!deleted|test)[^_]+|result|decision|category|y)",
     ),
 }
 SCORE = (

@@ -81,6 +81,8 @@ class Answers:
         has_scores = any(fields.spans(path)["kind"][index] > NULL for path in self._scores)
         if cause == Cause.no_class and has_scores:
             return f"the scores must be one number for each of the {len(self._listed)} classes"
+        if cause == Cause.no_class and self._threshold is not None:
+            return f"the score is {fields.describe(index, self._score)}, and must be a number"
         return None
 
     def _fill_from_output(

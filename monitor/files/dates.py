@@ -13,7 +13,9 @@ _DATES = (
     *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y"),
 )
 _TIMES_OF_DAY = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
-_DECODER_READS = re.compile(r"\d{4}-\d\d-\d\d.*|(?!(19|20)\d{6}$)-?\d+(\.\d*)?([eE].*)?")
+# By their length. These would otherwise pass for seconds or milliseconds since 1970.
+_ALL_DIGITS = {10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_DECODER_READS = re.compile(r"\d{4}-\d\d-\d\d.*|(?!(19\d{6}|20(\d\d){3,6})$)-?\d+(\.\d*)?([eE].*)?")
 _SAMPLE = 200
 
 
@@ -61,6 +63,8 @@ def _guess(column: pa.Array) -> list[str] | None:
     if 2 * len(odd) <= len(sample):
         return [] if sample else None
     options = [[date + time for time in _TIMES_OF_DAY] for date in _DATES]
+    if odd[0].isdecimal() and len(odd[0]) in _ALL_DIGITS:
+        options = [[_ALL_DIGITS[len(odd[0])]]]
     fits = [sum(_parse(text, formats) is not None for text in odd) for formats in options]
     best = [formats for formats, count in zip(options, fits, strict=True) if count == max(fits)]
     if 2 * max(fits) <= len(odd):

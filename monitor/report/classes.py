@@ -1,5 +1,6 @@
 """Works out the classes where no config declares them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from decimal import Decimal
@@ -10,7 +11,9 @@ from monitor.files.cells import MISSING_WORDS
 
 Key = str | Decimal
 _BINARY = {Decimal(0), Decimal(1)}
+_NOT_YET = re.compile(r"pending|unknown|unlabell?ed|unreviewed|(in|under)[ _]review|tbd|\?|-")
 _SHOWN = 8
+_FEWEST_TO_COMPARE = 20  # In fewer rows, one of three classes is often missing by chance.
 
 
 def list_some(names: Iterable[str]) -> str:
@@ -25,6 +28,32 @@ def _by_key(counts: Counter[str]) -> Counter[Key]:
         if (key := class_key(text)) == "none" or (key != "" and key not in MISSING_WORDS):
             keys[key] += count
     return keys
+
+
+def without_placeholders(actual: Counter[str], predicted: Counter[str]) -> Counter[str]:
+    """Leaves out the labels that say "not known yet", unless the model predicts them too."""
+    known = set(map(class_key, predicted))
+    return Counter(
+        {
+            text: count
+            for text, count in actual.items()
+            if (key := class_key(text)) in known or not _NOT_YET.fullmatch(str(key))
+        }
+    )
+
+
+def are_spelled_apart(predicted: Counter[str], actual: Counter[str]) -> bool:
+    """Whether the sides share no class, or have two each and share one, as -1, 1 and 0, 1 do."""
+    ours, theirs = _by_key(predicted), _by_key(actual)
+    if not (ours and theirs) or len(ours + theirs) <= 2:
+        return False
+    is_enough = min(ours.total(), theirs.total()) >= _FEWEST_TO_COMPARE
+    return ours.keys().isdisjoint(theirs) or (len(ours) == len(theirs) == 2 and is_enough)
+
+
+def spellings_of(counts: Counter[str]) -> dict[Key, str]:
+    """The commonest of each class."""
+    return {class_key(text): text.strip() for text, _ in reversed(counts.most_common())}
 
 
 def _is_fraction(key: Key) -> bool:
@@ -48,6 +77,7 @@ def _without_strays(predicted: Counter[Key], actual: Counter[Key]) -> set[Key]:
 
 def infer_classes(predicted: Counter[str], actual: Counter[str], positive: str | None) -> list[str]:
     """From how often each text is predicted and labelled. Raises ValueError where it is unclear."""
+    actual = without_placeholders(actual, predicted)
     of_predictions, of_labels = _by_key(predicted), _by_key(actual)
     if 2 * sum(n for key, n in of_predictions.items() if _is_fraction(key)) > predicted.total():
         raise ValueError(
@@ -57,15 +87,12 @@ def infer_classes(predicted: Counter[str], actual: Counter[str], positive: str |
     if 2 * sum(n for key, n in of_labels.items() if _is_fraction(key)) > actual.total():
         raise ValueError("the labels are fractions, not classes; name their column with --label")
     keys = _without_strays(of_predictions, of_labels)
-    is_apart = of_predictions and of_labels and of_predictions.keys().isdisjoint(of_labels)
-    if is_apart and len(of_predictions + of_labels) > 2:
+    if are_spelled_apart(predicted, actual):
         raise ValueError(
             f"the predictions ({list_some(predicted)}) and the labels ({list_some(actual)}) "
-            "have no class in common; spell them alike, or give aliases in a config"
+            "spell the classes differently; give aliases in a config, or list them with --classes"
         )
-    spellings = {
-        class_key(text): text.strip() for text, _ in (predicted + actual).most_common()[::-1]
-    }
+    spellings = spellings_of(predicted + actual)
     if positive is not None and len(keys) < 2:
         keys.add(class_key(positive))
         spellings.setdefault(class_key(positive), positive)

@@ -14,7 +14,7 @@ from monitor.config.load import load_config, read_yaml
 _rng = random.Random(0)
 ACTUAL = [int(_rng.random() < 0.3) for _ in range(400)]
 PREDICTED = [actual if _rng.random() < 0.85 else 1 - actual for actual in ACTUAL]
-ANIMALS = ["cat", "dog", "eel"]
+ANIMALS = ["cat", "dog", "unknown"]
 
 
 def prediction(n, predicted):
@@ -103,6 +103,49 @@ def test_a_named_positive_class_is_always_a_guess(names, positive, init):
         predictions=lambda n, p: prediction(n, names[p]), labels=lambda n, a: label(n, names[a])
     )
     assert (result.task.positive_class, result.guesses) == (positive, {"positive"})
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "aliases"),
+    [
+        ([-1, 1], [0, 1], {"0": "-1"}),
+        ([0, 1], [1, 2], {"1": "0", "2": "1"}),
+        (["ok", "fraud"], ["legit", "fraud"], {"legit": "ok"}),
+    ],
+)
+def test_two_classes_of_which_one_is_spelled_alike_stay_two(ours, theirs, aliases, init):
+    result = init(
+        predictions=lambda n, p: prediction(n, ours[p]), labels=lambda n, a: label(n, theirs[a])
+    )
+    assert (result.code, result.task.labels.aliases) == (0, aliases), result.out
+    assert result.task.positive_class == str(ours[1])
+    assert "labels.aliases" in result.guesses
+
+
+@pytest.mark.parametrize("truth", ["outcome", "is_fraud", "what_happened_in_the_end"])
+def test_a_copy_of_the_prediction_is_not_taken_for_the_label(truth, init):
+    def labels(n, actual):
+        return {"id": f"zq{n}", "predicted_label": PREDICTED[n], "has_label": True, truth: actual}
+
+    result = init(labels=labels)
+    assert (result.task.labels.fields.label, "equals its label" in result.out) == (truth, False)
+    assert "equals its label" in init("--force", "--label", "predicted_label", labels=labels).out
+
+
+def test_a_label_that_is_pending_is_filtered_out_and_not_made_negative(init):
+    result = init(
+        labels=lambda n, a: label(n, ["settled", "chargeback"][a] if n % 5 else "pending")
+    )
+    assert result.task.labels.aliases == {"settled": "0", "chargeback": "1"}
+    assert (result.code, "320 valid, 80 filtered" in result.out) == (0, True), result.out
+    assert "labels.unless" in result.guesses
+
+
+def test_a_fact_about_the_prediction_is_not_taken_for_it(init):
+    result = init(
+        predictions=lambda n, p: {"id": f"zq{n}", "prediction_cached": n % 2, "score": score(n, p)}
+    )
+    assert (result.task.predictions.fields.prediction, result.task.threshold) == ("prediction", 0.5)
 
 
 def test_a_confidence_is_not_taken_for_the_positive_class_s_score(init):
