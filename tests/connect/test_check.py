@@ -1,5 +1,6 @@
 """`check --connect` on the real broker, with topics whose truth is known by construction."""
 
+import functools
 import itertools
 import random
 import re
@@ -12,14 +13,16 @@ import yaml
 
 from monitor.config.load import read_yaml
 from monitor.config.values import DAY_MS, HOUR_MS, MINUTE_MS
-from monitor.connect import sample, survey, topic
+from monitor.connect import profile, sample, survey, topic
 from tests.services import free_port
+from tests.support.publishing import AT_ONCE
 from tests.support.topics import flush, produce
 
 COUNT, STEP_MS, DELAY_MS = 6000, 2 * MINUTE_MS, 5 * HOUR_MS  # 720 a day, for over eight days.
 NOW_MS = int(time.time() * 1000)
 
 
+@functools.cache
 def history():
     """A fifth of the labels are for payments that the model never saw."""
     rng, predictions, labels = random.Random(1), [], []
@@ -42,7 +45,9 @@ def history():
 def names(topics):
     names = topics.create(3), topics.create(2)
     for name, events in zip(names, history(), strict=True):
-        topics.send(name, events, **{"compression.type": "lz4", "batch.num.messages": 50})
+        topics.send(
+            name, events, **{"compression.type": "lz4", "batch.num.messages": 50}, **AT_ONCE
+        )
     return names
 
 
@@ -58,6 +63,12 @@ def check(cli, broker, names, tmp_path):
         return result
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def short_profiles(monkeypatch):
+    """Looking over each field of thousands of messages is most of a check's time."""
+    monkeypatch.setattr(profile, "_MESSAGES", 500)
 
 
 @pytest.fixture
@@ -105,7 +116,7 @@ def test_it_says_why_events_do_not_join(settings, expected, check):
 )
 def test_it_says_how_ids_differ_and_quotes_none(field, expected, check, topics):
     labels = [{"id": e[field], "label": e["label"], "at": e["at"]} for e in history()[1][-300:]]
-    topics.send(name := topics.create(), labels)
+    topics.send(name := topics.create(), labels, **AT_ONCE)
     result = check(labels={"topic": name})
     assert result.code == 1
     assert re.match(f"the ids differ {expected}", result.problems[0]), result.out
@@ -133,7 +144,7 @@ def test_the_share_is_honest_when_only_part_can_be_read(check, slow_clock, monke
 def test_a_second_model_does_not_make_the_share_look_surer(check, topics, slow_clock, monkeypatch):
     predictions = history()[0][::2]  # So 40% of labels join, each with two models.
     for model, name in itertools.product("ab", [topics.create(2)]):
-        producer = topics.producer()
+        producer = topics.producer(**AT_ONCE)
         produce(
             producer, name, [e | {"model": model} for e in predictions], partition=ord(model) % 2
         )
@@ -155,14 +166,14 @@ def test_a_customer_s_id_does_not_win_for_being_found_more_often(
 
 
 def test_labels_from_before_the_predictions_begin_are_not_held_against_them(check, topics):
-    topics.send(name := topics.create(), history()[0][-1000:])
+    topics.send(name := topics.create(), history()[0][-1000:], **AT_ONCE)
     result = check(predictions={"topic": name})
     assert " 80% of labels join" in result.out
     assert "5,000 more came too near the predictions' start" in result.out
 
 
 def test_an_open_transaction_is_neither_read_nor_waited_for(check, topics):
-    topics.send(name := topics.create(), history()[1][-200:])
+    topics.send(name := topics.create(), history()[1][-200:], **AT_ONCE)
     producer = topics.producer(**{"transactional.id": name})
     producer.init_transactions()
     producer.begin_transaction()

@@ -1,6 +1,7 @@
 """`init` and then `run`, unedited, for each kind of source on the real broker."""
 
 import contextlib
+import functools
 import io
 import random
 from types import SimpleNamespace
@@ -15,9 +16,9 @@ from tests.services.daemon import Daemon
 from tests.services.registry import Registry
 from tests.support import recipes
 from tests.support.examples import MATRIX
+from tests.support.publishing import publish
 from tests.support.recipes import SOURCES, Message, label, plain
 from tests.support.serializers import Writer, avro_record, delimited, inference_response
-from tests.support.topics import flush
 
 CELLS = [cell for cell, count in MATRIX.items() for _ in range(count)]
 random.Random(0).shuffle(CELLS)
@@ -76,15 +77,13 @@ KINDS = [
 
 @pytest.fixture(scope="module")
 def written(broker, topics, tmp_path_factory):
-    """Each source's config, and one daemon that runs all their tasks."""
-    folder, results, producer = tmp_path_factory.mktemp("init"), {}, topics.producer()
+    """Each source's config, and the last scrape of one daemon that runs all their tasks."""
+    folder, results = tmp_path_factory.mktemp("init"), {}
     with Registry() as registry:
         for kind, sides in sources(registry).items():
             names = [topics.create() for _ in sides]
             for name, messages in zip(names, sides, strict=True):
-                for value, key, headers in (message.encoded() for message in messages):
-                    producer.produce(name, value, key, headers=headers)
-            flush(producer)
+                publish(topics, name, messages)
             path, screen = folder / f"{kind}.yaml", io.StringIO()
             flags = ["--kafka", broker.address, "--registry", registry.url, "--task", kind]
             with contextlib.redirect_stdout(screen), contextlib.redirect_stderr(screen):
@@ -94,20 +93,23 @@ def written(broker, topics, tmp_path_factory):
         tasks = {name: task for config in configs for name, task in config["tasks"].items()}
         daemon = Daemon(folder, tasks, kafka=configs[0]["kafka"])
         try:
-            yield results, daemon.start()
+            yield results, functools.cache(daemon.start().scrape)
         finally:
             daemon.kill()
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_config_gives_the_right_matrix_unedited(kind, written):
-    results, daemon = written
+    results, last_scrape = written
     assert results[kind].code == 0, results[kind].screen
     assert "zq" not in results[kind].path.read_text() + results[kind].screen
 
     def is_counted():
-        scrape = daemon.scrape()
-        assert scrape.matrix(task=kind) == (NAMED if kind == "nested" else MATRIX)
+        expected = NAMED if kind == "nested" else MATRIX
+        if last_scrape().matrix(task=kind) != expected:
+            last_scrape.cache_clear()
+        scrape = last_scrape()
+        assert scrape.matrix(task=kind) == expected
         assert scrape.total("events_total", task=kind, outcome="invalid") == 0
 
     eventually(is_counted, 20)
@@ -136,7 +138,7 @@ def test_a_secret_is_used_but_not_written(cli, broker, topics, monkeypatch, tmp_
     with Registry() as registry:
         names = [topics.create(), topics.create()]
         for name, messages in zip(names, avro(registry), strict=True):
-            topics.send(name, [message.value for message in messages])
+            publish(topics, name, messages)
         result = cli("init", *names, "--kafka", broker.address)
         assert (result.code, "set kafka.schema_registry" in result.err) == (1, True)
 

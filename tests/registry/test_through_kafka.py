@@ -10,6 +10,7 @@ from tests.services import ROOT, eventually
 from tests.services.registry import Registry
 from tests.services.secured import PASSWORD, Certificates
 from tests.support.examples import MATRIX, events_for
+from tests.support.publishing import publish
 from tests.support.recipes import Message
 from tests.support.serializers import (
     Writer,
@@ -20,7 +21,7 @@ from tests.support.serializers import (
     proto_file,
     proto_message,
 )
-from tests.support.topics import flush, topic_of
+from tests.support.topics import topic_of
 
 FIRST_ID = 2**63 - 1000  # As floats, these would all be one id.
 # The positives sit right on the threshold, which a 32-bit float only comes near.
@@ -49,12 +50,9 @@ SHORT, SECURE = re.findall(
 
 
 def new_task(topics, predictions, labels):
-    task, producer = topics.task(1, 1, threshold=THRESHOLD), topics.producer()
+    task = topics.task(1, 1, threshold=THRESHOLD)
     for stream, messages in (("predictions", predictions), ("labels", labels)):
-        for message in messages:
-            value, key, headers = message.encoded()
-            producer.produce(topic_of(task, stream), value, key, headers=headers)
-    flush(producer)
+        publish(topics, topic_of(task, stream), messages)
     return task
 
 
@@ -114,11 +112,12 @@ def test_each_format_gives_the_same_matrix_after_an_outage(broker, topics, regis
 
     registry.failure = None
     registry.requests.clear()
-    for name in tasks:
-        events = {"stray": 250, "debezium": 304}.get(name, 200)
-        assert daemon.scrape_after(events, task=name).matrix(task=name) == MATRIX, name
     daemon.wait_until_ready()
-    assert daemon.scrape().total("events_total", outcome="invalid") == 50
+    events = dict.fromkeys(tasks, 200) | {"stray": 250, "debezium": 304}
+    scrape = daemon.scrape_after(sum(events.values()))
+    assert {name: scrape.total("events_total", task=name) for name in tasks} == events
+    assert {name: scrape.matrix(task=name) for name in tasks} == dict.fromkeys(tasks, MATRIX)
+    assert scrape.total("events_total", outcome="invalid") == 50
     assert (
         "schema 999, which the registry does not know" in daemon.logs("invalid event")[0]["detail"]
     )

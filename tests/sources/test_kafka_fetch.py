@@ -2,6 +2,7 @@
 
 import json
 import time
+from itertools import product
 
 import pytest
 from kafka import KafkaConsumer, TopicPartition
@@ -11,6 +12,7 @@ from monitor.decode.payloads import TOMBSTONE
 from monitor.sources.kafka_batches import new_scratch
 from monitor.sources.kafka_fetch import RawFetcher
 from tests.services import eventually
+from tests.support.publishing import AT_ONCE
 from tests.support.topics import flush, produce
 
 
@@ -20,6 +22,7 @@ def read(broker, topic, raw, start=0, **settings):
         bootstrap_servers=broker.address,
         isolation_level="read_committed",
         fetch_max_wait_ms=20,
+        retry_backoff_ms=10,
         **settings,
     ) as consumer:
         consumer.assign([partition])
@@ -78,14 +81,15 @@ def test_an_empty_partition(broker, topics):
     assert compare(broker, topics.create()) == []
 
 
-@pytest.mark.parametrize("codec", ["none", "gzip", "snappy", "lz4", "zstd"])
-@pytest.mark.parametrize("compressor", ["producer", "broker"])
-def test_each_codec_from_mid_batch_with_the_last_batch_cut_off(codec, compressor, broker, topics):
+@pytest.mark.parametrize(
+    ("codec", "by_broker"),
+    [("none", False), *product(["gzip", "snappy", "lz4", "zstd"], [False, True])],
+)
+def test_each_codec_from_mid_batch_with_the_last_batch_cut_off(codec, by_broker, broker, topics):
     # The broker frames its output as Java producers do, which differs from librdkafka.
-    by_broker = compressor == "broker" and codec != "none"
     topic = topics.create(**({"compression.type": codec} if by_broker else {}))
     settings = {"compression.type": "none" if by_broker else codec, "batch.num.messages": 400}
-    topics.send(topic, numbered(3000), **settings)
+    topics.send(topic, numbered(3000), **settings, **AT_ONCE)
     records = compare(
         broker, topic, start=13, max_partition_fetch_bytes=9000 if codec != "none" else 90_000
     )
@@ -96,13 +100,16 @@ def test_mixed_codecs_that_unpack_to_several_pieces(broker, topics):
     topic = topics.create()
     for codec in ("zstd", "none", "gzip"):
         size = 10 if codec == "none" else 50_000
-        topics.send(topic, [b"x" * size] * 100, **{"compression.type": codec})
+        topics.send(topic, [b"x" * size] * 100, **{"compression.type": codec}, **AT_ONCE)
     assert len(compare(broker, topic)) == 300
 
 
 @pytest.mark.parametrize("timestamps", ["CreateTime", "LogAppendTime"])
 def test_nulls_headers_newlines_and_timestamps(timestamps, broker, topics):
-    topic, producer = topics.create(**{"message.timestamp.type": timestamps}), topics.producer()
+    topic, producer = (
+        topics.create(**{"message.timestamp.type": timestamps}),
+        topics.producer(**AT_ONCE),
+    )
     values = [b"a\nb", None, b"", b"\n"]
     for n, value in enumerate(values):
         headers = [("h", b"v" * 200), ("empty", None)][:n]
@@ -129,7 +136,7 @@ def test_interleaved_transactions_aborted_committed_and_open(fetch_bytes, broker
         producer.init_transactions(60)
     begin(one, b"aborted")
     begin(two, b"committed")
-    topics.send(topic, [b"plain"])
+    topics.send(topic, [b"plain"], **AT_ONCE)
     one.abort_transaction(30)
     begin(one, b"committed")
     two.commit_transaction(30)
@@ -150,8 +157,9 @@ def test_compaction_gaps_and_empty_batches(broker, topics):
     compacted = {"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"}
     topic = topics.create(**compacted)
     # An idempotent producer's last batch is kept, with no records, once all of them are replaced.
-    for ids in (range(10), range(10), range(5, 15), [99], [100]):
-        topics.send(topic, [{"id": n} for n in ids])
+    topics.send(topic, [{"id": n} for n in range(10)])
+    for ids in (range(10), range(5, 15), [99], [100]):
+        topics.send(topic, [{"id": n} for n in ids], **AT_ONCE)
     eventually(lambda: len(read(broker, topic, raw=False)[0]) == 17)
     for start, fetch_bytes in ((0, 1), (0, 1 << 20), (17, 1 << 20)):
         records = compare(broker, topic, start=start, max_partition_fetch_bytes=fetch_bytes)

@@ -9,10 +9,11 @@ from monitor.sources.kafka_clients import open_admin
 from monitor.sources.kafka_plan import Logs
 from monitor.sources.kafka_reader import KafkaReader
 from tests.services import eventually
+from tests.support.publishing import AT_ONCE
 
 
 def test_streams_that_share_a_topic_each_resume_from_their_own_offset(broker, topics):
-    topics.send(topic := topics.create(), [{"id": n} for n in range(10)])
+    topics.send(topic := topics.create(), [{"id": n} for n in range(10)], **AT_ONCE)
     config = TaskConfig(**{s: {"topic": topic, "where": {"type": s}} for s in STREAMS})
     kafka = KafkaConfig(bootstrap_servers=broker.address)
     with open_admin(kafka) as admin:

@@ -10,8 +10,8 @@ from monitor.config.task import STREAMS
 from tests.services import ROOT, eventually
 from tests.services.daemon import Daemon
 from tests.support.examples import MATRIX
+from tests.support.publishing import publish
 from tests.support.recipes import SOURCES, block_in_docs, kserve_v1, recipe
-from tests.support.topics import flush
 
 PYTHON, OVER_HTTP = "A Python model server", "KServe without Kafka"
 CELLS = [cell for cell, count in MATRIX.items() for _ in range(count)]
@@ -58,11 +58,8 @@ def send(daemon, topics, task, stream, messages):
     if topic is None:
         for message in messages:
             assert post(daemon, task, stream, message)[0] == 200
-        return
-    producer = topics.producer()
-    for value, key, headers in (message.encoded() for message in messages):
-        producer.produce(topic, value, key, headers=headers)
-    flush(producer)
+    else:
+        publish(topics, topic, messages)
 
 
 def post(daemon, task, stream, message):
@@ -87,6 +84,7 @@ def test_a_recipe_gives_the_same_matrix_as_plain_json(heading, daemon):
     expect_the_matrix(daemon, heading)
 
 
+@pytest.mark.campaign
 def test_a_shared_topic_is_counted_once_across_a_restart(daemon, topics):
     task = TASKS["One topic for both"]
     daemon.scrape_after(4 * len(PAIRS), task=task)
