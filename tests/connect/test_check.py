@@ -112,7 +112,11 @@ def test_it_says_why_events_do_not_join(settings, expected, check):
 
 @pytest.mark.parametrize(
     ("field", "expected"),
-    [("upper", "in case"), ("prefixed", 'in their prefix.*"txn-[a9]'), ("bare", "in punctuation")],
+    [
+        ("upper", "in case"),
+        ("prefixed", 'in their prefix.*"txn-[a9]'),
+        pytest.param("bare", "in punctuation", marks=pytest.mark.campaign),
+    ],
 )
 def test_it_says_how_ids_differ_and_quotes_none(field, expected, check, topics):
     labels = [{"id": e[field], "label": e["label"], "at": e["at"]} for e in history()[1][-300:]]
@@ -141,6 +145,7 @@ def test_the_share_is_honest_when_only_part_can_be_read(check, slow_clock, monke
     assert result.code == 0
 
 
+@pytest.mark.campaign
 def test_a_second_model_does_not_make_the_share_look_surer(check, topics, slow_clock, monkeypatch):
     predictions = history()[0][::2]  # So 40% of labels join, each with two models.
     for model, name in itertools.product("ab", [topics.create(2)]):

@@ -68,19 +68,22 @@ def sources(registry):
     }
 
 
-KINDS = [
-    *("plain", "avro", "kserve", "kserve-structured", "seldon", "seldon-protobuf", "sagemaker"),
-    *("sagemaker-columns", "debezium", "nested", "scores", "batches", "shared", "shared-untyped"),
+KINDS = ["avro", "kserve", "seldon", "seldon-protobuf", "sagemaker", "debezium", "nested", "shared"]
+MORE_KINDS = [
+    *("plain", "kserve-structured", "sagemaker-columns", "scores", "batches", "shared-untyped"),
     "header-id",
 ]
 
 
 @pytest.fixture(scope="module")
-def written(broker, topics, tmp_path_factory):
+def written(broker, topics, tmp_path_factory, pytestconfig):
     """Each source's config, and the last scrape of one daemon that runs all their tasks."""
     folder, results = tmp_path_factory.mktemp("init"), {}
     with Registry() as registry:
-        for kind, sides in sources(registry).items():
+        every = sources(registry)
+        assert sorted(every) == sorted(KINDS + MORE_KINDS)
+        for kind in every if pytestconfig.getoption("--campaign") else KINDS:
+            sides = every[kind]
             names = [topics.create() for _ in sides]
             for name, messages in zip(names, sides, strict=True):
                 publish(topics, name, messages)
@@ -98,7 +101,9 @@ def written(broker, topics, tmp_path_factory):
             daemon.kill()
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "kind", [*KINDS, *(pytest.param(kind, marks=pytest.mark.campaign) for kind in MORE_KINDS)]
+)
 def test_the_config_gives_the_right_matrix_unedited(kind, written):
     results, last_scrape = written
     assert results[kind].code == 0, results[kind].screen
@@ -115,14 +120,10 @@ def test_the_config_gives_the_right_matrix_unedited(kind, written):
     eventually(is_counted, 20)
 
 
-def test_every_source_is_tried(written):
-    assert list(written[0]) == KINDS
-
-
 @pytest.mark.parametrize(
     ("kind", "guesses"),
     [
-        ("plain", ["horizon"]),
+        ("kserve", ["horizon"]),
         ("sagemaker", ["threshold", "horizon"]),
         ("nested", ["labels.aliases", "positive", "horizon"]),
     ],

@@ -2,7 +2,6 @@
 
 import json
 import time
-from itertools import product
 
 import pytest
 from kafka import KafkaConsumer, TopicPartition
@@ -83,7 +82,11 @@ def test_an_empty_partition(broker, topics):
 
 @pytest.mark.parametrize(
     ("codec", "by_broker"),
-    [("none", False), *product(["gzip", "snappy", "lz4", "zstd"], [False, True])],
+    [
+        *((codec, False) for codec in ("none", "gzip", "snappy", "lz4", "zstd")),
+        ("snappy", True),
+        *(pytest.param(c, True, marks=pytest.mark.campaign) for c in ("gzip", "lz4", "zstd")),
+    ],
 )
 def test_each_codec_from_mid_batch_with_the_last_batch_cut_off(codec, by_broker, broker, topics):
     # The broker frames its output as Java producers do, which differs from librdkafka.
@@ -122,7 +125,7 @@ def test_nulls_headers_newlines_and_timestamps(timestamps, broker, topics):
     assert (records[0][1] == 10**12) == (timestamps == "CreateTime")
 
 
-@pytest.mark.parametrize("fetch_bytes", [1, 1 << 20])
+@pytest.mark.parametrize("fetch_bytes", [pytest.param(1, marks=pytest.mark.campaign), 1 << 20])
 def test_interleaved_transactions_aborted_committed_and_open(fetch_bytes, broker, topics):
     topic = topics.create()
     one, two = (topics.producer(**{"transactional.id": f"{topic}-{n}"}) for n in range(2))
