@@ -3,25 +3,30 @@
 import contextlib
 import re
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 _DATES = (
     *("%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d.%m.%Y", "%d.%m.%y", "%d-%b-%Y", "%d-%b-%y"),
-    *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y"),
+    *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y", "%d %b %Y"),
 )
 _TIMES_OF_DAY = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 # By their length. These would otherwise pass for seconds or milliseconds since 1970.
 _ALL_DIGITS = {10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _DECODER_READS = re.compile(r"\d{4}-\d\d-\d\d.*|(?!(19\d{6}|20(\d\d){3,6})$)-?\d+(\.\d*)?([eE].*)?")
 _SAMPLE = 200
+# A spreadsheet's date that has lost its format. These are of the years 2009 to 2036.
+_SERIAL, _SERIAL_ZERO = "days, as in a spreadsheet", datetime(1899, 12, 30)
+_SERIAL_DAYS = re.compile(r"4\d{4}(\.\d+)?")
 
 
 def _parse(text: str, formats: Sequence[str]) -> datetime | None:
     for pattern in formats:
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(ValueError, OverflowError):
+            if pattern == _SERIAL:
+                return _SERIAL_ZERO + timedelta(seconds=round(float(text) * 86_400))
             return datetime.strptime(text.strip(), pattern)
     return None
 
@@ -58,7 +63,11 @@ def _texts(column: pa.Array) -> list[str]:
 
 def _guess(column: pa.Array) -> list[str] | None:
     distinct = column.unique()
-    sample = [text for text in _texts(distinct[:: len(distinct) // _SAMPLE + 1]) if len(text) > 4]
+    texts = _texts(distinct[:: len(distinct) // _SAMPLE + 1])
+    sample = [text for text in texts if len(text) > 4]
+    numbers = [text for text in texts if text[:1].isdigit()]
+    if numbers and all(map(_SERIAL_DAYS.fullmatch, numbers)):
+        return [_SERIAL]
     odd = [text for text in sample if not _DECODER_READS.fullmatch(text)]
     if 2 * len(odd) <= len(sample):
         return [] if sample else None
