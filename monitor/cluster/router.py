@@ -16,7 +16,6 @@ from monitor.core.events import (
     Layout,
     Position,
     concatenate,
-    predictions_in,
 )
 from monitor.core.jit import Array
 from monitor.core.merge import NO_EVENTS, Input, Release
@@ -81,7 +80,7 @@ class Router:
         is_placed = all(queue.position or queue.chunks for queue in self._inputs.values())
         if len(self._layouts) < len(STREAMS) or not is_placed:
             return [], {}
-        events = concatenate([NO_EVENTS, *self._release()])
+        events = concatenate(self._release() or [NO_EVENTS])
         changed = {}
         for slot, head in self._heads.items():
             own = {k: q for k, q in self._inputs.items() if slot_of(k, self._shards) == slot}
@@ -91,7 +90,7 @@ class Router:
             head.progress_ms = [(key, queue.progress_ms) for key, queue in own.items()]
             head.ends = [(key, ends[key]) for key in own if key in ends] or head.ends
         progress_ms = [entry for head in self._heads.values() for entry in head.progress_ms]
-        used = self.catalog.names.used_by(*predictions_in([events]))
+        used = self.catalog.names.used_by(events)
         header = Routed(names=used, layouts=self._layouts, progress_ms=progress_ms)
         self._start_from(names)
         return [pack(header, [part]) for part in self._deal(events)], changed
@@ -126,4 +125,4 @@ class Router:
         """Names that the cluster knows keep their place under the limits, and the rest go."""
         before, self.catalog = self.catalog.names, Catalog(self.config, names.model_copy(deep=True))
         for events in (events for queue in self._inputs.values() for events in queue.held()):
-            self.catalog.adopt(before.used_by(*predictions_in([events]))).apply(events)
+            self.catalog.adopt(before.used_by(events)).apply(events)

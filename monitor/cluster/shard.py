@@ -10,14 +10,14 @@ from monitor.config.task import STREAMS, TaskConfig
 from monitor.core.alerts.feeds import arrivals_of
 from monitor.core.arrival import UNKNOWN
 from monitor.core.catalog import Catalog, keep_values
-from monitor.core.events import EVENT, InputId, concatenate, predictions_in
+from monitor.core.events import EVENT, InputId, by_arrival, concatenate, predictions_in
 from monitor.core.growing import Memory
 from monitor.core.jit import Array
 from monitor.core.join import RowChanges
 from monitor.core.joiner import Joiner
-from monitor.core.merge import Release
+from monitor.core.merge import NO_EVENTS, Release
 from monitor.core.retirement import VALUE_SWEEPS_PER_HORIZON, series_in, values_in
-from monitor.core.table import CHANGE_KINDS, DELTA, OUTPUT_LIMIT
+from monitor.core.table import CHANGE_KINDS, OUTPUT_LIMIT
 
 # So many events arrived at about this time. It is all that the feed alerts need.
 BEAT = np.dtype([("counted_ms", "i8"), ("events", "i8")])
@@ -70,17 +70,13 @@ class Shard:
             head.released_ms = max(before_ms, self.backlog.time_of(most, self._least_progress()))
         (events,) = self.backlog.release(head.released_ms)
         # A new partition's first events may come after the clock has passed them.
-        events["arrival_ms"] = arrivals_ms = events["arrival_ms"].clip(min=before_ms)
-        events = events.take(np.argsort(arrivals_ms, kind="stable"))
+        events["arrival_ms"] = events["arrival_ms"].clip(min=before_ms)
+        events = by_arrival(events)
         self._ledger.account_for(Release({"predictions": [events][: len(events)]}, []))
-        batches = [
-            [part.copy() for part in deltas]
-            for deltas in join.apply(events, head.released_ms, 1 + most // OUTPUT_LIMIT)
-        ]
-        deltas = [
-            concatenate([batch[kind] for batch in batches] or [np.empty(0, DELTA)])
-            for kind in CHANGE_KINDS
-        ]
+        deltas: list[list[Array]] = [[] for _ in CHANGE_KINDS]
+        for batch in join.apply(events, head.released_ms, 1 + most // OUTPUT_LIMIT):
+            for parts, part in zip(deltas, batch, strict=True):
+                parts.append(part.view(np.uint8).copy())
         counted.clock_ms = head.released_ms if join.is_swept else counted.clock_ms
         self._joiner.note_outcomes()
         self._ledger.note_names(self._catalog.names, join.series)
@@ -89,7 +85,17 @@ class Shard:
         self._head.progress_ms = list(self._progress_ms.items())
         changes = join.take_changes()
         rows = pack(None, changes) if len(changes.slots) or len(changes.freed) else None
-        return pack(counted, [*deltas, *map(_beats, arrivals_of(events))]), rows, self._head
+        return (
+            pack(
+                counted,
+                [
+                    *(concatenate(parts or [NO_EVENTS]) for parts in deltas),
+                    *map(_beats, arrivals_of(events)),
+                ],
+            ),
+            rows,
+            self._head,
+        )
 
     def _least_progress(self) -> int:
         layouts = self._head.layouts

@@ -50,11 +50,12 @@ class Names(BaseModel):
                 return path, field.values[code]
         return "", ""
 
-    def used_by(self, predictions: Array) -> "Names":
-        series = {code: self.series[code] for code in present(predictions["series"])}
+    def used_by(self, events: Array) -> "Names":
+        wanted = events["kind"] == PREDICTION
+        series = {code: self.series[code] for code in present(events["series"][wanted])}
         segments = {path: field.model_copy() for path, field in self.segments.items()}
         for field in segments.values():
-            keep_values(field, present(segment_value(predictions["segments"], field.slot)))
+            keep_values(field, present(segment_value(events["segments"][wanted], field.slot)))
         return Names(classes=self.classes, series=series, segments=segments)
 
 
@@ -64,16 +65,19 @@ class Translation(NamedTuple):
     series: Array
     causes: Array  # By the other's series: why it was refused, or 0.
     segments: list[tuple[int, Array]]  # The other's slot, and each value as a part of our word.
+    has_segments: bool
 
     def apply(self, records: Array) -> None:
         """To events or deltas, in place. A label has no names, and what it gets means nothing."""
         if self.causes.any():
             causes = self.causes.take(records["series"], mode="clip")
             reject(records, (causes > 0) & (records["kind"] == PREDICTION), causes)
-        records["series"] = self.series.take(records["series"], mode="clip")
-        records["segments"] = sum(
-            values[segment_value(records["segments"], slot)] for slot, values in self.segments
-        )
+        if (self.series != np.arange(len(self.series))).any():
+            records["series"] = self.series.take(records["series"], mode="clip")
+        if self.has_segments:
+            records["segments"] = sum(
+                values[segment_value(records["segments"], slot)] for slot, values in self.segments
+            )
 
 
 def _shift_of(slot: int) -> int:
@@ -171,7 +175,7 @@ class Catalog:
             values[list(theirs.values)] = self._admit_values(ours, column, column.codes >= 0)
             values[NOT_RECORDED] = NOT_RECORDED
             segments.append((theirs.slot, values << _shift_of(ours.slot)))
-        return Translation(codes, causes.astype(np.uint8), segments)
+        return Translation(codes, causes.astype(np.uint8), segments, bool(names.segments))
 
     def forget(self, code: int) -> Series:
         series = self.names.series.pop(code)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from monitor.config.task import MAX_SEGMENTS
-from monitor.core.jit import Array, i64, kernel
+from monitor.core.jit import Array, i64, kernel, trailing_zeros
 
 # A cell's key, from high bits to low: series, slot, value, actual, predicted. The first three name
 # a group, which owns one matrix.
@@ -68,10 +68,10 @@ def split_cell(cell: Array) -> tuple[Array, Array, Array]:
 @kernel
 def _number_keys(keys: Array, slots: Array, codes: Array, firsts: Array) -> int:
     """Returns how many keys are distinct, or -1 if they outgrow `slots`."""
-    mask = len(slots) - 1
+    mask, shift = len(slots) - 1, np.uint64(64 - trailing_zeros(np.uint64(len(slots))))
     found = 0
     for index in range(len(keys)):
-        slot = i64(np.uint64(keys[index]) * _SPREAD >> np.uint64(32)) & mask
+        slot = i64(np.uint64(keys[index]) * _SPREAD >> shift)  # Only the top bits mix all.
         while slots[slot] and keys[firsts[slots[slot] - 1]] != keys[index]:
             slot = (slot + 1) & mask
         if not slots[slot]:

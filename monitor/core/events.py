@@ -69,6 +69,15 @@ def concatenate(parts: Sequence[Array]) -> Array:
     return np.concatenate([part.view(f"V{dtype.itemsize}") for part in parts]).view(dtype)
 
 
+def by_arrival(events: Array) -> Array:
+    """A stable sort. NumPy does it by radix for narrow numbers, as one batch's mostly are."""
+    if not len(events):
+        return events
+    delays_ms = events["arrival_ms"] - events["arrival_ms"].min()
+    narrow = delays_ms.astype(np.min_scalar_type(delays_ms.max()))
+    return events.take(np.argsort(narrow, kind="stable"))
+
+
 class TextColumn(NamedTuple):
     """Event `i` holds `values[codes[i]]`. None stands for a missing or null field."""
 

@@ -22,6 +22,7 @@ from monitor.core.events import (
     InputId,
     Layout,
     Position,
+    by_arrival,
     concatenate,
 )
 from monitor.core.jit import Array
@@ -48,8 +49,7 @@ class Release(NamedTuple):
         parts = [part for stream in STREAMS for part in self.events[stream]]
         if len(parts) < 2:
             return parts[0] if parts else NO_EVENTS
-        events = concatenate(parts)
-        return events.take(np.argsort(events["arrival_ms"], kind="stable"))
+        return by_arrival(concatenate(parts))
 
 
 class Input:

@@ -191,13 +191,14 @@ def _apply_label(table: Table, event: Record, time_ms: int, slot: int) -> int:
 
 @inline
 def _prefetch_chains(table: Table, events: Array, index: int) -> None:
-    """Loads, in three steps, what the coming events will look at."""
-    if index + 3 * PREFETCH_DISTANCE < len(events):
+    """Loads, a link at each step, the chains that the coming events will look at."""
+    if index + 4 * PREFETCH_DISTANCE < len(events):
         heads, rows = table.heads, table.rows
-        prefetch(heads, bucket_of(heads, events[index + 3 * PREFETCH_DISTANCE]))
-        first = heads[bucket_of(heads, events[index + 2 * PREFETCH_DISTANCE])]
-        second = rows[heads[bucket_of(heads, events[index + PREFETCH_DISTANCE])]].next
-        for slot in (first, second):
+        prefetch(heads, bucket_of(heads, events[index + 4 * PREFETCH_DISTANCE]))
+        first = heads[bucket_of(heads, events[index + 3 * PREFETCH_DISTANCE])]
+        second = rows[heads[bucket_of(heads, events[index + 2 * PREFETCH_DISTANCE])]].next
+        third = rows[rows[heads[bucket_of(heads, events[index + PREFETCH_DISTANCE])]].next].next
+        for slot in (first, second, third):
             prefetch(rows, slot)
             prefetch(rows, slot + 1)  # Most rows straddle two cache lines.
 

@@ -37,7 +37,7 @@ __all__ = ["Checkpoint", "Snapshot", "Task"]
 class Task:
     """One thread owns a task. Raises UserError if the config cannot apply to the saved state."""
 
-    most_held = 100_000
+    most_held = 250_000
 
     def __init__(
         self,
