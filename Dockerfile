@@ -11,7 +11,7 @@ RUN python -m venv /opt/recallwatch \
     && /opt/recallwatch/bin/pip install --no-cache-dir --constraint /source/requirements.lock \
         "/source[avro,msk,protobuf]"
 COPY deploy/docker /opt/recallwatch/bin
-RUN NUMBA_CACHE_DIR=/opt/recallwatch/kernels python -m monitor.warmup \
+RUN NUMBA_CACHE_DIR=/opt/recallwatch/kernels python -m monitor.warmup --reports \
     && chmod -R a+rX /opt/recallwatch
 
 FROM base

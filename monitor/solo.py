@@ -11,7 +11,7 @@ from monitor.config.daemon import Config
 from monitor.config.task import STREAMS, Stream
 from monitor.core.alerts.alerting import Alerting
 from monitor.core.events import PUSHED, Block, Delivery, InputId, Layout
-from monitor.core.task import Checkpoint, Snapshot
+from monitor.core.snapshot import Checkpoint, Snapshot
 from monitor.decode.decoder import Decoder
 from monitor.sources.kafka_reader import KafkaReader
 from monitor.status import Status, partition_statuses

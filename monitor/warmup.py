@@ -1,14 +1,22 @@
 """Compiles the kernels, or loads them from Numba's cache, before any event has to wait for it."""
 
+import contextlib
+import io
+import sys
+import tempfile
+from pathlib import Path
+
 import numpy as np
 
+from monitor.cli import main
 from monitor.config.task import STREAMS, TaskConfig
 from monitor.core.alerts.bins import TRIAL
 from monitor.core.alerts.detector import Detector
 from monitor.core.counts import NO_COUNTS, add
 from monitor.core.events import PUSHED, Layout
 from monitor.core.scores import chance_of_at_most
-from monitor.core.task import Checkpoint, Task
+from monitor.core.snapshot import Checkpoint
+from monitor.core.task import Task
 from monitor.decode.decoder import Decoder
 from monitor.evaluation.estimates import pool_violators
 from monitor.sources.http_body import split_body
@@ -50,5 +58,15 @@ def _see_a_drop() -> None:
     detector.judge(_ANY_TIME_MS)
 
 
+def _make_reports() -> None:
+    files = {"a.csv": "prediction,label\n1,1\n0,0\n", "a.jsonl": '{"prediction": 1, "label": 0}\n'}
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+        for name, text in files.items():
+            (path := Path(folder, name)).write_text(text)
+            main(["report", str(path), "--chunk", "1"])
+
+
 if __name__ == "__main__":
     warm_up()
+    if sys.argv[1:] == ["--reports"]:
+        _make_reports()

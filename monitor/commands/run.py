@@ -28,10 +28,12 @@ def _run(arguments: argparse.Namespace) -> None:
 
     config = load_config(arguments.config, os.environ)
 
+    from monitor.allocator import tune_allocator
     from monitor.daemon import Daemon
     from monitor.logs import make_logger, quiet_libraries
 
     quiet_libraries()
+    tune_allocator()
     daemon = Daemon(config, make_logger(config.log, sys.stderr))
 
     def stop(*_: object) -> None:

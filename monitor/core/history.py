@@ -15,7 +15,7 @@ from monitor.core.windows import Sieve, sifted
 
 _SMALLEST_ERA = 16  # In pairs.
 _FINENESS = 3  # Two eras merge once they are this many times smaller than all that follows.
-_MOST_UNSORTED = 64  # In batches.
+_MOST_UNSORTED_BATCHES, _MOST_UNSORTED_PAIRS = 64, 100_000
 _INDEX = ("eras", "", 0)
 
 
@@ -45,7 +45,8 @@ class History:
     def add(self, matrices: Cells, scores: Cells | None) -> None:
         pairs, parts = matrices.batch.columns, [matrices, scores] if scores else [matrices]
         self._unsorted.append((pairs.cohort_ms, pairs.predicted_ms * pairs.is_first, parts))
-        if len(self._unsorted) >= _MOST_UNSORTED:
+        sizes = [len(cohorts_ms) for cohorts_ms, _, _ in self._unsorted]
+        if len(sizes) >= _MOST_UNSORTED_BATCHES or sum(sizes) >= _MOST_UNSORTED_PAIRS:
             self._sort_all()
 
     @property

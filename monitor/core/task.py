@@ -31,13 +31,11 @@ from monitor.core.scorer import Scorer
 from monitor.core.snapshot import Checkpoint, Snapshot
 from monitor.core.table import ACCEPTED, JOINED, LABELS
 
-__all__ = ["Checkpoint", "Snapshot", "Task"]
-
 
 class Task:
     """One thread owns a task. Raises UserError if the config cannot apply to the saved state."""
 
-    most_held = 250_000
+    most_held = 300_000
 
     def __init__(
         self,

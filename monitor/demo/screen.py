@@ -13,7 +13,7 @@ from rich.text import Text
 from monitor.config.alerts import Metric
 from monitor.core.counts import group_key, split_group
 from monitor.core.scores import Matrices
-from monitor.core.task import Snapshot
+from monitor.core.snapshot import Snapshot
 from monitor.demo.task import FLOOR_WINDOW, FRAUD
 from monitor.demo.traffic import ATTACKED, CHALLENGER, CHAMPION, CHANNELS, MODEL, is_broken
 

@@ -5,7 +5,7 @@ from monitor.core.alerts.causes import likely_cause
 from monitor.core.catalog import Series
 from monitor.core.counts import RIVAL, SCORE, WHOLE, add, add_up, sum_of
 from monitor.core.scores import METRICS
-from monitor.core.task import Snapshot
+from monitor.core.snapshot import Snapshot
 from monitor.core.view import WindowView
 from monitor.evaluation.alerts import describe_alert
 from monitor.evaluation.labelling import Coverage, Delays

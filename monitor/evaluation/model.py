@@ -12,7 +12,7 @@ from monitor.core.alerts.notice import alert_id
 from monitor.core.counts import KEYS, NO_COUNTS, SCORE, WHOLE, part_of, split_cell, split_group
 from monitor.core.jit import Array
 from monitor.core.ranking import Ranking
-from monitor.core.task import Snapshot
+from monitor.core.snapshot import Snapshot
 from monitor.evaluation.comparison import describe_comparisons
 from monitor.evaluation.estimates import describe_estimates, expected_matrix
 from monitor.evaluation.labelling import Coverage, Delays, Sign, describe_labels, warnings

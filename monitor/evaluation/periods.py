@@ -17,7 +17,8 @@ from monitor.core.counts import (
     sum_of,
 )
 from monitor.core.jit import Array, kernel
-from monitor.core.task import Snapshot, Task
+from monitor.core.snapshot import Snapshot
+from monitor.core.task import Task
 from monitor.errors import UserError
 from monitor.evaluation.estimates import describe_estimates
 from monitor.evaluation.labelling import Coverage, Delays

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 import aiohttp
 from structlog.typing import FilteringBoundLogger
 
-from monitor.core.task import Snapshot
+from monitor.core.snapshot import Snapshot
 from monitor.notify.messages import Message
 from monitor.notify.receivers import DeliveryError, Receiver
 

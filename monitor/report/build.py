@@ -6,7 +6,8 @@ from typing import Any
 
 from monitor.core.ledger import Ledger
 from monitor.core.merge import NO_EVENTS
-from monitor.core.task import Checkpoint, Task
+from monitor.core.snapshot import Checkpoint
+from monitor.core.task import Task
 from monitor.errors import UserError
 from monitor.evaluation.periods import Periods
 from monitor.report.clock import Clock

@@ -156,7 +156,7 @@ def open_consumer(
         "auto_offset_reset": "none",
         "isolation_level": "read_committed",
         "metrics_enabled": False,
-        "max_partition_fetch_bytes": 1 << 20,
-        "fetch_max_bytes": 4 << 20,
+        "max_partition_fetch_bytes": 2 << 20,
+        "fetch_max_bytes": 8 << 20,
     }
     return _open(KafkaConsumer, config, defaults | settings)

@@ -15,7 +15,8 @@ from monitor.config.task import TaskConfig
 from monitor.core.arrays import ArrayKey, Arrays
 from monitor.core.join import RowChanges
 from monitor.core.ledger import Ledger
-from monitor.core.task import Checkpoint, Task
+from monitor.core.snapshot import Checkpoint
+from monitor.core.task import Task
 from monitor.errors import UserError
 from monitor.store.damage import DamagedStateError, NewerStateError
 from monitor.store.database import STATE_FORMAT, Database, create_database

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from monitor.config.task import STREAMS
 from monitor.config.values import format_time
-from monitor.core.task import Snapshot
+from monitor.core.snapshot import Snapshot
 from monitor.evaluation.live import describe_briefly, describe_firing, describe_window
 from monitor.evaluation.model import Question
 from monitor.evaluation.scoring import Json

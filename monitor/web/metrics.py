@@ -14,7 +14,7 @@ from monitor.config.task import STREAMS
 from monitor.core.alerts.notice import AlertId, alert_id
 from monitor.core.events import Cause, GapCause
 from monitor.core.ledger import EVENT_OUTCOMES
-from monitor.core.task import Snapshot
+from monitor.core.snapshot import Snapshot
 from monitor.status import Status
 from monitor.web.board import Board
 from monitor.web.detail_metrics import Details

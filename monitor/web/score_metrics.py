@@ -9,7 +9,7 @@ from monitor.core.catalog import is_full
 from monitor.core.counts import KEYS, TOTALS, group_key, split_cell, split_group
 from monitor.core.jit import Array
 from monitor.core.scores import METRICS, Matrices, Ratio, wilson_interval
-from monitor.core.task import Snapshot
+from monitor.core.snapshot import Snapshot
 from monitor.core.view import WindowView
 from monitor.evaluation.scoring import (
     AVERAGED_RATIOS,

@@ -15,8 +15,7 @@ from monitor.config.load import read_yaml
 from monitor.config.values import DAY_MS, HOUR_MS, MINUTE_MS
 from monitor.connect import profile, sample, survey, topic
 from tests.services import free_port
-from tests.support.publishing import AT_ONCE
-from tests.support.topics import flush, produce
+from tests.support.topics import AT_ONCE, flush, produce
 
 COUNT, STEP_MS, DELAY_MS = 6000, 2 * MINUTE_MS, 5 * HOUR_MS  # 720 a day, for over eight days.
 NOW_MS = int(time.time() * 1000)
@@ -45,9 +44,7 @@ def history():
 def names(topics):
     names = topics.create(3), topics.create(2)
     for name, events in zip(names, history(), strict=True):
-        topics.send(
-            name, events, **{"compression.type": "lz4", "batch.num.messages": 50}, **AT_ONCE
-        )
+        topics.send(name, events, **{"compression.type": "lz4", "batch.num.messages": 50})
     return names
 
 
@@ -120,7 +117,7 @@ def test_it_says_why_events_do_not_join(settings, expected, check):
 )
 def test_it_says_how_ids_differ_and_quotes_none(field, expected, check, topics):
     labels = [{"id": e[field], "label": e["label"], "at": e["at"]} for e in history()[1][-300:]]
-    topics.send(name := topics.create(), labels, **AT_ONCE)
+    topics.send(name := topics.create(), labels)
     result = check(labels={"topic": name})
     assert result.code == 1
     assert re.match(f"the ids differ {expected}", result.problems[0]), result.out
@@ -171,14 +168,14 @@ def test_a_customer_s_id_does_not_win_for_being_found_more_often(
 
 
 def test_labels_from_before_the_predictions_begin_are_not_held_against_them(check, topics):
-    topics.send(name := topics.create(), history()[0][-1000:], **AT_ONCE)
+    topics.send(name := topics.create(), history()[0][-1000:])
     result = check(predictions={"topic": name})
     assert " 80% of labels join" in result.out
     assert "5,000 more came too near the predictions' start" in result.out
 
 
 def test_an_open_transaction_is_neither_read_nor_waited_for(check, topics):
-    topics.send(name := topics.create(), history()[1][-200:], **AT_ONCE)
+    topics.send(name := topics.create(), history()[1][-200:])
     producer = topics.producer(**{"transactional.id": name})
     producer.init_transactions()
     producer.begin_transaction()

@@ -11,8 +11,7 @@ from monitor.decode.payloads import TOMBSTONE
 from monitor.sources.kafka_batches import new_scratch
 from monitor.sources.kafka_fetch import RawFetcher
 from tests.services import eventually
-from tests.support.publishing import AT_ONCE
-from tests.support.topics import flush, produce
+from tests.support.topics import AT_ONCE, flush, produce
 
 
 def read(broker, topic, raw, start=0, **settings):
@@ -92,7 +91,7 @@ def test_each_codec_from_mid_batch_with_the_last_batch_cut_off(codec, by_broker,
     # The broker frames its output as Java producers do, which differs from librdkafka.
     topic = topics.create(**({"compression.type": codec} if by_broker else {}))
     settings = {"compression.type": "none" if by_broker else codec, "batch.num.messages": 400}
-    topics.send(topic, numbered(3000), **settings, **AT_ONCE)
+    topics.send(topic, numbered(3000), **settings)
     records = compare(
         broker, topic, start=13, max_partition_fetch_bytes=9000 if codec != "none" else 90_000
     )
@@ -103,7 +102,7 @@ def test_mixed_codecs_that_unpack_to_several_pieces(broker, topics):
     topic = topics.create()
     for codec in ("zstd", "none", "gzip"):
         size = 10 if codec == "none" else 50_000
-        topics.send(topic, [b"x" * size] * 100, **{"compression.type": codec}, **AT_ONCE)
+        topics.send(topic, [b"x" * size] * 100, **{"compression.type": codec})
     assert len(compare(broker, topic)) == 300
 
 
@@ -139,7 +138,7 @@ def test_interleaved_transactions_aborted_committed_and_open(fetch_bytes, broker
         producer.init_transactions(60)
     begin(one, b"aborted")
     begin(two, b"committed")
-    topics.send(topic, [b"plain"], **AT_ONCE)
+    topics.send(topic, [b"plain"])
     one.abort_transaction(30)
     begin(one, b"committed")
     two.commit_transaction(30)
@@ -162,7 +161,7 @@ def test_compaction_gaps_and_empty_batches(broker, topics):
     # An idempotent producer's last batch is kept, with no records, once all of them are replaced.
     topics.send(topic, [{"id": n} for n in range(10)])
     for ids in (range(10), range(5, 15), [99], [100]):
-        topics.send(topic, [{"id": n} for n in ids], **AT_ONCE)
+        topics.send(topic, [{"id": n} for n in ids])
     eventually(lambda: len(read(broker, topic, raw=False)[0]) == 17)
     for start, fetch_bytes in ((0, 1), (0, 1 << 20), (17, 1 << 20)):
         records = compare(broker, topic, start=start, max_partition_fetch_bytes=fetch_bytes)

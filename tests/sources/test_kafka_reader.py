@@ -3,17 +3,17 @@ import structlog
 from monitor.config.kafka import KafkaConfig
 from monitor.config.task import STREAMS, TaskConfig
 from monitor.core.events import Delivery, InputId, Position
-from monitor.core.task import Checkpoint, Task
+from monitor.core.snapshot import Checkpoint
+from monitor.core.task import Task
 from monitor.decode.decoder import Decoder
 from monitor.sources.kafka_clients import open_admin
 from monitor.sources.kafka_plan import Logs
 from monitor.sources.kafka_reader import KafkaReader
 from tests.services import eventually
-from tests.support.publishing import AT_ONCE
 
 
 def test_streams_that_share_a_topic_each_resume_from_their_own_offset(broker, topics):
-    topics.send(topic := topics.create(), [{"id": n} for n in range(10)], **AT_ONCE)
+    topics.send(topic := topics.create(), [{"id": n} for n in range(10)])
     config = TaskConfig(**{s: {"topic": topic, "where": {"type": s}} for s in STREAMS})
     kafka = KafkaConfig(bootstrap_servers=broker.address)
     with open_admin(kafka) as admin:

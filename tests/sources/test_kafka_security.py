@@ -29,7 +29,6 @@ from tests.services.secured import (
     secured_settings,
 )
 from tests.support.examples import MATRIX
-from tests.support.publishing import AT_ONCE
 from tests.support.topics import Topics, topic_of
 
 LOGIN = {"username": "watcher", "password": PASSWORD}
@@ -52,7 +51,7 @@ def cluster(new_broker, files):
             topics = Topics(broker)
             add_scram_user(topics, "watcher")
             add_scram_user(topics, "team=a,b")
-            topics.send(topic := topics.create(), [b"hello"], **AT_ONCE)
+            topics.send(topic := topics.create(), [b"hello"])
             for user in ("watcher", "team=a,b"):
                 allow(topics, user, "READ", topic)
             at = {name: f"127.0.0.1:{port}" for name, (_, port) in broker.listeners.items()}
@@ -174,7 +173,7 @@ def test_missing_acls_are_named_and_only_a_topics_stops_the_count(cluster, files
     allow(topics, "watcher", "DESCRIBE", labels)
     eventually(lambda: daemon.scrape().select("consumer_lag_records", topic=labels) != [], 30)
     assert denied in daemon.request("/-/ready")[1]
-    topics.score(task, MATRIX, **AT_ONCE)
+    topics.score(task, MATRIX)
     eventually(lambda: len(daemon.logs("input unavailable")) == 1)
     assert daemon.logs("reading from Kafka") == []
 

@@ -8,7 +8,8 @@ from monitor.config.task import STREAMS, TaskConfig
 from monitor.core.counts import split_cell, split_group
 from monitor.core.events import PUSHED, Layout
 from monitor.core.jit import as_bytes
-from monitor.core.task import Checkpoint, Task
+from monitor.core.snapshot import Checkpoint
+from monitor.core.task import Task
 from monitor.decode.decoder import Decoder
 from monitor.decode.payloads import RECORD, Payloads
 from monitor.store.folder import TaskFolder

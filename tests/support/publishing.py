@@ -1,8 +1,6 @@
 """Sending without the half second that an idempotent producer waits for its id."""
 
-from tests.support.topics import flush
-
-AT_ONCE = {"enable.idempotence": False, "max.in.flight": 1}
+from tests.support.topics import AT_ONCE, flush
 
 
 def publish(topics, topic, messages):

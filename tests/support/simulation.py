@@ -11,7 +11,8 @@ from pathlib import Path
 
 from monitor.config.task import STREAMS, TaskConfig
 from monitor.core.events import PUSHED, Delivery, InputId, Layout, Position
-from monitor.core.task import Checkpoint, Task
+from monitor.core.snapshot import Checkpoint
+from monitor.core.task import Task
 from monitor.decode.decoder import Decoder
 from monitor.store.folder import TaskFolder
 from tests.support.disk import CrashError, FaultyDisk

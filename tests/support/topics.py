@@ -9,6 +9,9 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from tests.services import eventually
 from tests.support.examples import events_for
 
+# An idempotent producer first waits half a second for its id.
+AT_ONCE = {"enable.idempotence": False, "max.in.flight": 1}
+
 
 class Topics:
     def __init__(self, broker):
@@ -56,7 +59,7 @@ class Topics:
 
     def send(self, topic, events, **settings):
         """Keys an event by its id. Its `at` becomes the record's timestamp."""
-        producer = self.producer(**settings)
+        producer = self.producer(**AT_ONCE | settings)
         produce(producer, topic, events)
         flush(producer)
 

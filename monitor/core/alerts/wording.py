@@ -9,7 +9,7 @@ from monitor.core.counts import KEYS, TOTALS, split_cell, split_group
 from monitor.core.scores import hit_rate_at, score_of, wilson_interval
 from monitor.core.view import WindowView
 
-_FEW_TRIALS = 30  # A ratio of fewer is rough, and the summary shows it.
+_FEW_TRIALS = 30  # A ratio of fewer is too rough for a headline.
 _ENDINGS = {
     "replaced": "another version has taken over",
     "reset": "its baseline was reset",
@@ -67,8 +67,10 @@ def _summary(finding: Finding, facts: dict[str, Any]) -> str:
         return f"{subject} is {value} in window {key.window}, {side} its floor of {reference:g}"
     if finding.reason:
         return f"{subject} is back at {value}; its baseline is {usual}"
-    few = f" ({finding.hits} of {finding.trials})" * (finding.trials < _FEW_TRIALS)
-    return f"{subject} fell from {usual} to {value}{few}"
+    if finding.trials < _FEW_TRIALS:
+        misses = finding.trials - finding.hits
+        return f"{subject} fell from {usual}: {misses} wrong in a run of {finding.trials}"
+    return f"{subject} fell from {usual} to {value}"
 
 
 def _window_for(finding: Finding, windows: dict[str, WindowView]) -> WindowView:
