@@ -1,7 +1,5 @@
 """Compiles the kernels, or loads them from Numba's cache, before any event has to wait for it."""
 
-import contextlib
-import io
 import sys
 import tempfile
 from pathlib import Path
@@ -60,10 +58,10 @@ def _see_a_drop() -> None:
 
 def _make_reports() -> None:
     files = {"a.csv": "prediction,label\n1,1\n0,0\n", "a.jsonl": '{"prediction": 1, "label": 0}\n'}
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+    with tempfile.TemporaryDirectory() as folder:
         for name, text in files.items():
             (path := Path(folder, name)).write_text(text)
-            main(["report", str(path), "--chunk", "1"])
+            main(["report", str(path), "--chunk", "1", "--output", f"{path}.json"])
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ BUGS = {
     "expiry by wall clock": (
         "core/task.py",
         ("self.has_news = True", "self.has_news, self.wall_ms = True, now_ms"),
-        ("apply(events, self.clock_ms)", "apply(events, getattr(self, 'wall_ms', 0))"),
+        ("apply(events, clock_ms)", "apply(events, getattr(self, 'wall_ms', 0))"),
     ),
     "journal not synced": ("store/journal.py", ("os.fsync(writer.fileno())", "pass")),
     "deduplication off": (

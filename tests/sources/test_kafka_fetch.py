@@ -159,7 +159,7 @@ def test_compaction_gaps_and_empty_batches(broker, topics):
     compacted = {"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"}
     topic = topics.create(**compacted)
     # An idempotent producer's last batch is kept, with no records, once all of them are replaced.
-    topics.send(topic, [{"id": n} for n in range(10)])
+    topics.send(topic, [{"id": n} for n in range(10)], **{"enable.idempotence": True})
     for ids in (range(10), range(5, 15), [99], [100]):
         topics.send(topic, [{"id": n} for n in ids])
     eventually(lambda: len(read(broker, topic, raw=False)[0]) == 17)
