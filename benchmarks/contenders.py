@@ -21,7 +21,7 @@ from tests.support.topics import topic_of
 
 SOURCES = Path(__file__).with_name("peers")
 # A row of a Kafka Streams store in memory, with its key and map entry, takes some 175 bytes.
-YOUNG_HEAP_MB, BASE_HEAP_MB, HEAP_BYTES_PER_ROW = 128, 320, 190
+YOUNG_HEAP_MB, BASE_HEAP_MB, HEAP_BYTES_PER_ROW = 512, 900, 190
 
 
 @cache_lock()

@@ -8,7 +8,7 @@ from monitor.connect.survey import Survey, time_span
 from monitor.core.rows import ROW
 
 _ID_BYTES = ROW.itemsize + 4  # With its hash bucket.
-_PROCESS_BYTES = 340e6  # While it drains a backlog; see docs/performance.md.
+_PROCESS_BYTES = 410e6  # While it drains a backlog; see docs/performance.md.
 
 
 def describe_memory(survey: Survey, config: TaskConfig) -> Iterator[str]:
