@@ -24,8 +24,8 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
     """This consumer reads nothing, and its thread does nothing but poll it.
 
     kafka-python throws away a join that ends between two polls, so there is never a pause between
-    them. It can wedge when partitions are added, so this follows only a topic whose partitions never
-    change. A listener that blocks raises, so these do not.
+    them. It can wedge when partitions are added, so this follows only a topic whose partitions
+    never change. A listener that blocks raises, so these do not.
     """
 
     def __init__(self, config: KafkaConfig, group: str, topic: str, timeout_ms: int) -> None:

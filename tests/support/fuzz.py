@@ -58,9 +58,12 @@ def is_json(payload):
 
 
 def fuzz_event(rng, decoders):
-    payload = mutate(rng, rng.choice(EVENTS))
+    payload, decoder = mutate(rng, original := rng.choice(EVENTS)), rng.choice(decoders)
     # Alone in its buffer, so that a read past either end is out of bounds.
-    block = rng.choice(decoders).decode(payloads_of([payload]))
+    block = decoder.decode(payloads_of([payload]))
+    # The shape of the payload before speeds the scan, and must change nothing.
+    following = decoder.decode(payloads_of([original, payload], first_offset=-1)).events
+    assert following[following["offset"] == 0].tolist() == block.events.tolist(), payload
     cause = block.events["value"][0] if block.events["kind"][0] == INVALID else None
     if cause == Cause.malformed_json:
         assert not is_json(payload), payload
