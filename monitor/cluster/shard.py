@@ -85,17 +85,8 @@ class Shard:
         self._head.progress_ms = list(self._progress_ms.items())
         changes = join.take_changes()
         rows = pack(None, changes) if len(changes.slots) or len(changes.freed) else None
-        return (
-            pack(
-                counted,
-                [
-                    *(concatenate(parts or [NO_EVENTS]) for parts in deltas),
-                    *map(_beats, arrivals_of(events)),
-                ],
-            ),
-            rows,
-            self._head,
-        )
+        arrays = [concatenate(parts or [NO_EVENTS]) for parts in deltas]
+        return pack(counted, [*arrays, *map(_beats, arrivals_of(events))]), rows, head
 
     def _least_progress(self) -> int:
         layouts = self._head.layouts

@@ -109,7 +109,7 @@ class Task:
         self._ledger.account_for(release)
 
     def count(self, events: Array, clock_ms: int) -> None:
-        """For a replay, which has no inputs: takes admitted events, in order of arrival."""
+        """Takes admitted events, in order of arrival. A replay calls it directly."""
         self._merge.clock_ms = clock_ms
         self._scorer.advance(clock_ms, events["arrival_ms"])
         join = self._joiner.join
