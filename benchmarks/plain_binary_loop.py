@@ -9,8 +9,9 @@ from collections import Counter
 from io import BytesIO
 
 import fastavro
-from kafka import KafkaConsumer, TopicPartition
+from kafka import TopicPartition
 
+from benchmarks.peers.plain_loop import open_consumer
 from tests.support.serializers import avro_record, proto_class, proto_file, proto_message
 
 NAMES = {"model": "string", "version": "string", "region": "string"}
@@ -72,15 +73,7 @@ def reader(kind, schema, field):
 
 
 def drain(kind, broker, predictions_topic, labels_topic, events):
-    consumer = KafkaConsumer(
-        bootstrap_servers=broker,
-        auto_offset_reset="earliest",
-        isolation_level="read_committed",
-        metrics_enabled=False,
-        max_poll_records=2000,
-        max_partition_fetch_bytes=1 << 20,
-        fetch_max_bytes=4 << 20,
-    )
+    consumer = open_consumer(broker)
     predictions, labels = seen = {}, {}
     sides = {
         topic: (reader(kind, schema, field), classes)

@@ -1,7 +1,7 @@
 """What a team would write first: kafka-python's `poll()`, pydantic and dicts.
 
 It keeps nothing on disk, and has no windows, expiry, corrections or metrics, so it does less work
-than the daemon. Its consumer fetches as much at a time as the daemon's does.
+than the daemon.
 """
 
 from collections import Counter
@@ -28,9 +28,9 @@ class Label(BaseModel):
     label: int
 
 
-def drain(job):
-    consumer = KafkaConsumer(
-        bootstrap_servers=job.broker,
+def open_consumer(broker):
+    return KafkaConsumer(
+        bootstrap_servers=broker,
         auto_offset_reset="earliest",
         isolation_level="read_committed",
         metrics_enabled=False,
@@ -38,6 +38,10 @@ def drain(job):
         max_partition_fetch_bytes=1 << 20,
         fetch_max_bytes=4 << 20,
     )
+
+
+def drain(job):
+    consumer = open_consumer(job.broker)
     topics = (job.predictions, job.labels)
     consumer.assign(
         [TopicPartition(t, p) for t in topics for p in consumer.partitions_for_topic(t)]

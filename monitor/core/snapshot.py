@@ -11,6 +11,7 @@ from monitor.core.alerts.notice import AlertId, Notice
 from monitor.core.alerts.outbox import Mail
 from monitor.core.arrays import Arrays
 from monitor.core.arrival import UNKNOWN
+from monitor.core.catalog import Series
 from monitor.core.join import RowChanges
 from monitor.core.ledger import Ledger
 from monitor.core.view import Hindsight, WindowView
@@ -37,6 +38,11 @@ class Snapshot:
     ids_held: int
     memory_bytes: int
     retimed: dict[Stream, int]
+
+    @property
+    def shown(self) -> dict[int, Series]:
+        """The series on show, by code. Every window has the same."""
+        return next(iter(self.windows.values())).series
 
     def baseline(self, rule: DropRule, key: AlertId) -> float:
         """NaN while it is being learned."""

@@ -3,7 +3,7 @@
 from monitor.config.values import format_time
 from monitor.core.alerts.causes import likely_cause
 from monitor.core.catalog import Series
-from monitor.core.counts import RIVAL, SCORE, WHOLE, add, add_up, sum_of
+from monitor.core.counts import RIVAL, SCORE, WHOLE, add, add_up, negated, sum_of
 from monitor.core.scores import METRICS
 from monitor.core.snapshot import Snapshot
 from monitor.core.view import WindowView
@@ -19,7 +19,7 @@ def track_of(scoring: Scoring, snapshot: Snapshot, code: int) -> Track:
     delays = Delays.of(labelling, code)
     settled_ms = hindsight.clock_ms - max(delays.wait_ms, scoring.config.default_after_ms)
     young = [c for at_ms, p in hindsight.labelling_from_ms.items() if at_ms > settled_ms for c in p]
-    old_enough = add(labelling, sum_of(young, code) * [[1], [-1]])
+    old_enough = add(labelling, negated(sum_of(young, code)))
     settled = [c for era in hindsight.eras if era.predicted_ms <= settled_ms for c in era.pile]
     slots = [WHOLE, SCORE, RIVAL][: 2 + (scoring.positive is None)]
     return Track(

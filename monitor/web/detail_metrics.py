@@ -40,7 +40,7 @@ class Details:
         self._timers: dict[str, threading.Timer] = {}
 
     def samples(self, task: str, snapshot: Snapshot) -> list[Sample]:
-        last, shown = self._worked.get(task), next(iter(snapshot.windows.values())).series
+        last, shown = self._worked.get(task), snapshot.shown
         is_usable = last and last.config is snapshot.config and len(shown) > _MOST_MODELS_AT_ONCE
         if not (last and is_usable) or (age_s := time.monotonic() - last.at_s) > _OLDEST_S:
             return self._work_out(task, snapshot)
@@ -61,7 +61,7 @@ class Details:
 
 def _detail_samples(snapshot: Snapshot) -> Iterator[Sample]:
     scoring = Scoring(snapshot.config, snapshot.ledger.names)
-    shown = next(iter(snapshot.windows.values())).series
+    shown = snapshot.shown
     tracks = [track_of(scoring, snapshot, code) for code in shown]
     for series, track in zip(shown.values(), tracks, strict=True):
         for name, share in zip(scoring.classes, track.coverage.shares.tolist(), strict=True):

@@ -57,7 +57,7 @@ class Scraper:
 def _alerts(snapshot: Snapshot) -> Iterator[Sample]:
     """An alert for a segment shows only while it fires."""
     config, outbox = snapshot.config, snapshot.ledger.alerts.outbox
-    shown = next(iter(snapshot.windows.values())).series.values()
+    shown = snapshot.shown.values()
     keys = dict.fromkeys(snapshot.mail.firing, True)
     for rule in config.alerts:
         if isinstance(rule, FeedRule):

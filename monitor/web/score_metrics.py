@@ -25,7 +25,7 @@ from monitor.web.exposition import Labels, Sample
 def score_samples(snapshot: Snapshot) -> Iterator[Sample]:
     config, names = snapshot.config, snapshot.ledger.names
     scoring = Scoring(config, names)
-    shown = next(iter(snapshot.windows.values())).series
+    shown = snapshot.shown
     for name, view in snapshot.windows.items():
         yield "window_coverage", (name,), view.coverage
         for path, field in names.segments.items():
