@@ -35,12 +35,10 @@ def test_a_drop_goes_through_kafka_and_alertmanager_and_then_resolves(
             "alerts"
         ]
         assert (alert["status"], alert["labels"]["alertname"]) == ("firing", "recall_drop")
-        assert alert["annotations"]["summary"].startswith(
-            "recall of default version default for class 1 fell from 0."
-        )
+        assert alert["annotations"]["summary"].startswith("recall for class 1 fell from 0.")
         assert "more positives missed than at the baseline" in alert["annotations"]["description"]
         assert alert["generatorURL"] == f"http://{daemon.address}/"
-    assert "FIRING fraud: recall of" in daemon.request("/")[1]
+    assert "FIRING fraud: recall for" in daemon.request("/")[1]
     eventually(lambda: daemon.scrape().total("notifications_pending") == 0)
     lint = subprocess.run(
         [promtool, "check", "metrics"], input=daemon.scrape().text, text=True, capture_output=True

@@ -4,7 +4,7 @@ from typing import Any, cast
 
 from monitor.config.alerts import AnyRule, FloorRule, Metric
 from monitor.core.alerts.notice import AlertId, Finding, Matrix, Notice
-from monitor.core.catalog import Names
+from monitor.core.catalog import UNNAMED, Names
 from monitor.core.counts import KEYS, TOTALS, split_cell, split_group
 from monitor.core.scores import hit_rate_at, score_of, wilson_interval
 from monitor.core.view import WindowView
@@ -51,11 +51,22 @@ def _figures(finding: Finding, rule: AnyRule | None) -> dict[str, Any]:
     return facts
 
 
+def _subject(key: AlertId) -> str:
+    """Leaves out a model or a version that the events did not name."""
+    if not key.model:
+        return key.alert
+    series = f" {key.model}" * (key.model != UNNAMED)
+    series += f" version {key.version}" * (key.version != UNNAMED)
+    return (
+        key.metric
+        + f" of{series}" * bool(series)
+        + f" for class {key.class_name}" * bool(key.class_name)
+        + f" where {key.segment} is {key.value}" * bool(key.segment)
+    )
+
+
 def _summary(finding: Finding, facts: dict[str, Any]) -> str:
-    key = finding.alert
-    subject = f"{key.metric} of {key.model} version {key.version}" if key.model else key.alert
-    subject += f" for class {key.class_name}" * bool(key.class_name)
-    subject += f" where {key.segment} is {key.value}" * bool(key.segment)
+    key, subject = finding.alert, _subject(finding.alert)
     if finding.reason in _ENDINGS:
         return f"{subject} is no longer alerting: {_ENDINGS[finding.reason]}"
     reference = facts["floor"] or facts["baseline"]

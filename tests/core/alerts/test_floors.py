@@ -3,7 +3,7 @@ import random
 import pytest
 from scipy.stats import binom
 
-from monitor.core.alerts.floors import chance_of_at_most
+from monitor.core.scores import chance_of_at_most
 from tests.support.engine import Engine
 from tests.support.examples import binary_matrix
 
@@ -39,6 +39,19 @@ def test_each_ratio_can_have_a_floor(metric, value):
     matrix = binary_matrix(tp=1200, fn=800, fp=400, tn=3600)
     assert watching(metric, value + 0.04).score(matrix).is_firing
     assert not watching(metric, value).score(matrix).is_firing
+
+
+@pytest.mark.parametrize(
+    ("names", "subject"),
+    [
+        ({}, "recall"),
+        ({"model": "cards"}, "recall of cards"),
+        ({"version": "7"}, "recall of version 7"),
+    ],
+)
+def test_a_summary_names_only_what_the_events_name(names, subject):
+    (notice,) = watching().score(positives(0, 9), **names).notices
+    assert notice.summary.startswith(f"{subject} for class 1 is 0.000 in window 1h")
 
 
 def test_each_class_of_a_multiclass_task_is_judged():
