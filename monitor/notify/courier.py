@@ -3,18 +3,18 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
-import aiohttp
 from structlog.typing import FilteringBoundLogger
 
+from monitor.core.alerts.notice import Notice
 from monitor.core.snapshot import Snapshot
 from monitor.notify.messages import Message
 from monitor.notify.receivers import DeliveryError, Receiver
 
 REMINDER_S = 60.0
 _IDLE_S = 0.25
-_FIRST_RETRY_S, _LONGEST_RETRY_S = 1.0, 60.0
+_LONGEST_RETRY_S = 60
 _REFUSALS_BEFORE_GIVING_UP = 5
 _SLACK_PACE_S = 1.0
 _ALERTS_PER_REMINDER = 100
@@ -26,16 +26,6 @@ class Mailbox(Protocol):
         """The latest that is on disk."""
 
     def acknowledge(self, receiver: str, number: int) -> None: ...
-
-
-class _Letter(NamedTuple):
-    message: Message
-    number: int
-    mailbox: Mailbox
-
-
-def _age(letter: _Letter) -> int:
-    return letter.message.notice.resolved_ms or letter.message.notice.fired_ms
 
 
 class Courier:
@@ -54,10 +44,10 @@ class Courier:
         self._failures = self._refusals = 0
         self._remind_at_s = 0.0
 
-    async def step(self, session: aiohttp.ClientSession) -> float:
-        """Makes one attempt at what is next, and returns how long to wait after it."""
+    def step(self) -> float:
+        """Blocks for one attempt at what is next, and returns how long to wait after it."""
         try:
-            return await self._deliver_next(session)
+            return self._deliver_next()
         except DeliveryError as error:
             self.outcomes["failed"] += 1
             self._failures += 1
@@ -65,57 +55,63 @@ class Courier:
                 self._log.error(
                     "cannot notify; retrying", error=str(error), attempts=self._failures
                 )
-            backoff_s = _FIRST_RETRY_S * 2 ** min(self._failures - 1, 16)
-            return max(error.retry_after_s, min(_LONGEST_RETRY_S, backoff_s))
+            return max(error.retry_after_s, min(_LONGEST_RETRY_S, 1 << (self._failures - 1)))
+        finally:
+            self._acknowledge()
 
-    async def _deliver_next(self, session: aiohttp.ClientSession) -> float:
-        if (letter := min(self._next_of_each_task(), default=None, key=_age)) is None:
+    def _deliver_next(self) -> float:
+        if not (waiting := list(self._next_of_each_task())):
             if self.receiver.kind == "alertmanager" and self._now_s() >= self._remind_at_s:
-                await self._remind(session)
+                self._remind()
             return _IDLE_S
-        task, notice = letter.message.task, letter.message.notice
+        _, task, number, notice = min(waiting)
         try:
-            await self._send(session, [letter.message])
+            self._send([Message(task, notice, self._link)])
             self.outcomes["delivered"] += 1
         except DeliveryError as error:
             self._refusals += error.is_refusal
             if self._refusals < _REFUSALS_BEFORE_GIVING_UP:
                 raise
-            self._log.error(
-                "notification dropped", task=task, alert=notice.alert.alert, error=str(error)
-            )
+            alert = notice.alert.alert
+            self._log.error("notification dropped", task=task, alert=alert, error=str(error))
             self.outcomes["dropped"] += 1
-        self._taken[task], self._refusals = letter.number, 0
-        letter.mailbox.acknowledge(self.receiver.name, letter.number)
+        self._taken[task], self._refusals = number, 0
         return _SLACK_PACE_S if self.receiver.kind == "slack" else 0.0
 
-    def _next_of_each_task(self) -> Iterator[_Letter]:
+    def _next_of_each_task(self) -> Iterator[tuple[int, str, int, Notice]]:
+        """Each notice's time, task and number come first, so that the least is the oldest."""
         for task, mailbox in self._mailboxes().items():
             snapshot = mailbox.snapshot
-            outbox = snapshot.ledger.alerts.outbox
-            recorded = outbox.taken.get(self.receiver.name, outbox.last)
-            if recorded < self._taken[task] <= outbox.last:
-                # It may have gone astray, to a task that was reloading or could not save.
-                mailbox.acknowledge(self.receiver.name, recorded := self._taken[task])
-            number = recorded + 1
+            number = self._progress(task, snapshot)[0] + 1
             if notice := snapshot.mail.notices.get(number):
-                yield _Letter(Message(task, notice, self._link), number, mailbox)
+                yield notice.resolved_ms or notice.fired_ms, task, number, notice
 
-    async def _send(self, session: aiohttp.ClientSession, messages: list[Message]) -> None:
-        await self.receiver.send(session, messages)
+    def _acknowledge(self) -> None:
+        """Again and again until it is saved: a task that is reloading or cannot save loses it."""
+        for task, mailbox in self._mailboxes().items():
+            taken, is_saved = self._progress(task, mailbox.snapshot)
+            if not is_saved:
+                mailbox.acknowledge(self.receiver.name, taken)
+
+    def _progress(self, task: str, snapshot: Snapshot) -> tuple[int, bool]:
+        """The last notice that the receiver has taken, and whether the outbox knows that."""
+        outbox = snapshot.ledger.alerts.outbox
+        saved, taken = outbox.taken.get(self.receiver.name, outbox.last), self._taken[task]
+        return (taken, False) if saved < taken <= outbox.last else (saved, True)
+
+    def _send(self, messages: list[Message]) -> None:
+        self.receiver.send(messages)
         if self._failures:
             self._log.info("notifying again")
             self._failures = 0
 
-    async def _remind(self, session: aiohttp.ClientSession) -> None:
+    def _remind(self) -> None:
         """Alertmanager forgets its alerts when it restarts, and expects to be told again."""
-        messages = list(self._current_alerts())
-        for start in range(0, len(messages), _ALERTS_PER_REMINDER):
-            await self._send(session, messages[start : start + _ALERTS_PER_REMINDER])
-        self._remind_at_s = self._now_s() + REMINDER_S
-
-    def _current_alerts(self) -> Iterator[Message]:
+        messages = []
         for task, mailbox in self._mailboxes().items():
             mail = mailbox.snapshot.mail
             latest = {n.alert: n for n in mail.notices.values() if n.reason} | dict(mail.firing)
-            yield from (Message(task, notice, self._link) for notice in latest.values())
+            messages += [Message(task, notice, self._link) for notice in latest.values()]
+        for start in range(0, len(messages), _ALERTS_PER_REMINDER):
+            self._send(messages[start : start + _ALERTS_PER_REMINDER])
+        self._remind_at_s = self._now_s() + REMINDER_S

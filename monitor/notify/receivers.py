@@ -1,5 +1,6 @@
 """The places that take messages, and one attempt to hand them some."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +9,6 @@ from typing import Any, Literal
 
 import aiohttp
 from pydantic import SecretStr
-from yarl import URL
 
 from monitor.config.notify import NotifyConfig, host_of
 from monitor.notify.messages import Message, for_alertmanager, for_slack, for_webhook
@@ -39,36 +39,37 @@ class Receiver:
     url: SecretStr
     token: SecretStr | None = None
 
-    async def send(self, session: aiohttp.ClientSession, messages: Sequence[Message]) -> None:
-        """Only Alertmanager takes more than one message at a time. Raises DeliveryError."""
+    def send(self, messages: Sequence[Message]) -> None:
+        """Blocks, and raises DeliveryError. Only Alertmanager takes several messages at once."""
+        url = self.url.get_secret_value()
         headers = {"Authorization": f"Bearer {self.token.get_secret_value()}"} if self.token else {}
         body: Any
+        if self.kind == "alertmanager":
+            url = url.rstrip("/").removesuffix(_ALERTS_PATH) + _ALERTS_PATH
+            body = [for_alertmanager(message, round(time.time() * 1000)) for message in messages]
+        else:
+            (message,) = messages
+            body = for_slack(message) if self.kind == "slack" else for_webhook(message)
+            headers["Idempotency-Key"] = f"{message.key}-{message.status}"
         try:
-            url = URL(self.url.get_secret_value())
-            if self.kind == "alertmanager":
-                url = url.with_path(url.path.rstrip("/").removesuffix(_ALERTS_PATH) + _ALERTS_PATH)
-                body = [
-                    for_alertmanager(message, round(time.time() * 1000)) for message in messages
-                ]
-            else:
-                (message,) = messages
-                body = for_slack(message) if self.kind == "slack" else for_webhook(message)
-                headers["Idempotency-Key"] = f"{message.key}-{message.status}"
-            async with session.post(
-                url, json=body, headers=headers, allow_redirects=False
-            ) as reply:
-                status, retry_after = reply.status, reply.headers.get("Retry-After", "")
+            asyncio.run(_post(url, body, headers))
         except TimeoutError:
             raise DeliveryError(f"no answer in {REQUEST_TIMEOUT_S:g} seconds") from None
         except (aiohttp.ClientError, ValueError) as error:
-            raise DeliveryError(
-                f"cannot reach {host_of(self.url)}: {type(error).__name__}"
-            ) from None
-        if not HTTPStatus.OK <= status < HTTPStatus.MULTIPLE_CHOICES:
-            wait_s = (
-                min(float(retry_after), _LONGEST_RETRY_AFTER_S) if retry_after.isdecimal() else 0
-            )
-            raise DeliveryError(f"it answered {status}", status in _REFUSALS, wait_s)
+            reason = type(error).__name__
+            raise DeliveryError(f"cannot reach {host_of(self.url)}: {reason}") from None
+
+
+async def _post(url: str, body: Any, headers: dict[str, str]) -> None:
+    timeout = aiohttp.ClientTimeout(REQUEST_TIMEOUT_S)
+    async with (
+        aiohttp.ClientSession(timeout=timeout, trust_env=True) as session,
+        session.post(url, json=body, headers=headers, allow_redirects=False) as reply,
+    ):
+        if reply.status >= HTTPStatus.MULTIPLE_CHOICES:
+            asked = reply.headers.get("Retry-After", "")
+            wait_s = min(float(asked), _LONGEST_RETRY_AFTER_S) if asked.isdecimal() else 0
+            raise DeliveryError(f"it answered {reply.status}", reply.status in _REFUSALS, wait_s)
 
 
 def receivers_of(config: NotifyConfig) -> list[Receiver]:
@@ -83,8 +84,3 @@ def receivers_of(config: NotifyConfig) -> list[Receiver]:
     if config.webhook:
         receivers.append(Receiver("webhook", "webhook", config.webhook.url, config.webhook.token))
     return receivers
-
-
-def open_session() -> aiohttp.ClientSession:
-    timeout = aiohttp.ClientTimeout(total=REQUEST_TIMEOUT_S)
-    return aiohttp.ClientSession(timeout=timeout, trust_env=True)

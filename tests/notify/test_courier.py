@@ -1,9 +1,9 @@
 """One courier, stepped by hand against a local receiver."""
 
-import asyncio
 import io
 import json
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -46,12 +46,7 @@ class Route:
 
     def steps(self, count):
         """The waits that it asks for."""
-
-        async def run():
-            async with receivers.open_session() as session:
-                return [await self.courier.step(session) for _ in range(count)]
-
-        return asyncio.run(run())
+        return [self.courier.step() for _ in range(count)]
 
 
 def test_a_webhook_gets_each_change_once_and_in_order_through_failures(new_receiver, monkeypatch):
@@ -99,6 +94,16 @@ def test_the_outbox_survives_a_restart_with_its_keys(new_receiver, tmp_path):
         route.open(route.engine.wait(1).reopen(alerts=[RULE]))
         route.steps(3)
     assert [body for *_, body in route.server.requests] == route.server.taken * 2
+
+
+def test_an_acknowledgement_that_is_lost_is_repeated_but_the_message_is_not(new_receiver):
+    route = Route("webhook", new_receiver())
+    with mock.patch.object(route.engine.score(BAD).task.alerting.outbox, "acknowledge"):
+        route.steps(2)
+    assert route.engine.wait(1).snapshot.ledger.alerts.outbox.taken == {"webhook": 0}
+    route.steps(1)
+    assert route.engine.wait(1).snapshot.ledger.alerts.outbox.taken == {"webhook": 1}
+    assert len(route.server.taken) == 1
 
 
 def test_a_message_that_is_always_refused_does_not_block_the_rest(new_receiver):
