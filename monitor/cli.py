@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from monitor import __version__
 from monitor.commands import check, demo, init, report, run
-from monitor.errors import MORE_ROOM, UserError
+from monitor.errors import UserError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(error, file=sys.stderr)
         return 1
     except MemoryError:
-        print(f"out of memory. {MORE_ROOM}", file=sys.stderr)
+        print("out of memory", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -1,11 +1,10 @@
 """`recallwatch check`."""
 
 import argparse
-import math
 import os
 from typing import TYPE_CHECKING
 
-from monitor.commands import Commands, argument, take_config
+from monitor.commands.arguments import Commands, number, take_config, take_seconds
 from monitor.errors import UserError
 
 if TYPE_CHECKING:
@@ -31,34 +30,12 @@ def add_to(commands: Commands) -> None:
     check.add_argument(
         "--min-joined",
         metavar="SHARE",
-        type=argument(_share),
+        type=number(float, lambda share: 0 <= share <= 1, "a share from 0 to 1, like 0.9"),
         default=0.5,
         help="with --connect, the share of labels that must join (default: %(default)s)",
     )
     take_seconds(check)
     take_config(check)
-
-
-def take_seconds(command: argparse.ArgumentParser) -> None:
-    command.add_argument(
-        "--seconds",
-        metavar="N",
-        type=argument(_seconds),
-        default=20.0,
-        help="about how long to sample a task's topics for (default: 20)",
-    )
-
-
-def _share(text: str) -> float:
-    if not 0 <= (share := float(text)) <= 1:
-        raise ValueError("must be from 0 to 1, like 0.9")
-    return share
-
-
-def _seconds(text: str) -> float:
-    if not 0 < (seconds := float(text)) < math.inf:
-        raise ValueError("must be above 0")
-    return seconds
 
 
 def _check(arguments: argparse.Namespace) -> None:
@@ -70,16 +47,20 @@ def _check(arguments: argparse.Namespace) -> None:
     if arguments.connect:
         _connect(config, arguments)
     if arguments.notify:
-        from monitor.notify.notifier import send_test_message
+        _notify(config, arguments)
 
-        results = dict(send_test_message(config))
-        print(*(f"\n{name}: sent a test alert" for name in results if not results[name]), sep="")
-        if not results:
-            raise UserError(
-                f"{arguments.config}: notify: has no receiver; add alertmanager, slack or webhook"
-            )
-        if failures := [f"{name}: {error}" for name, error in results.items() if error]:
-            raise UserError("\n".join(failures))
+
+def _notify(config: "Config", arguments: argparse.Namespace) -> None:
+    from monitor.notify.notifier import send_test_message
+
+    errors = dict(send_test_message(config))
+    if not errors:
+        raise UserError(
+            f"{arguments.config}: notify: has no receiver; add alertmanager, slack or webhook"
+        )
+    print("", *(f"{name}: sent a test alert" for name in errors if not errors[name]), sep="\n")
+    if failures := [f"{name}: {error}" for name, error in errors.items() if error]:
+        raise UserError("\n".join(failures))
 
 
 def _connect(config: "Config", arguments: argparse.Namespace) -> None:
@@ -97,6 +78,6 @@ def _connect(config: "Config", arguments: argparse.Namespace) -> None:
             continue
         print(*findings.lines(), sep="\n", flush=True)
         if count := len(findings.problems):
-            failures.append(f"task {name}: {count} problem{'s' * (count > 1)}; see above")
+            failures.append(f"task {name}: {count} problem{'s' if count > 1 else ''}; see above")
     if failures:
         raise UserError("\n".join(failures))

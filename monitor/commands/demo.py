@@ -2,7 +2,7 @@
 
 import argparse
 
-from monitor.commands import Commands, argument
+from monitor.commands.arguments import Commands, explained
 from monitor.config.values import Address, parse_duration
 from monitor.errors import UserError
 
@@ -15,7 +15,7 @@ def add_to(commands: Commands) -> None:
         "recovers, once a minute. Needs no broker, and leaves no files behind.",
     )
     demo.set_defaults(command=_demo)
-    address = argument(Address.parse)
+    address = explained(Address.parse)
     demo.add_argument(
         "--kafka",
         metavar="ADDRESS",
@@ -30,7 +30,7 @@ def add_to(commands: Commands) -> None:
     )
     demo.add_argument(
         "--duration",
-        type=argument(lambda text: parse_duration(text + "s" * text.isdecimal())),
+        type=explained(lambda text: parse_duration(f"{text}s" if text.isdecimal() else text)),
         help="stop after this long, such as 45s or 2m (default: at Ctrl-C)",
     )
     demo.add_argument(

@@ -4,8 +4,14 @@ import argparse
 import os
 import signal
 import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from monitor.commands import Commands, take_config
+from monitor.commands.arguments import Commands, take_config
+from monitor.errors import MORE_ROOM, UserError
+
+if TYPE_CHECKING:
+    from monitor.daemon import Daemon
 
 _STOP_WITHIN_S = 8
 
@@ -34,7 +40,14 @@ def _run(arguments: argparse.Namespace) -> None:
 
     quiet_libraries()
     tune_allocator()
-    daemon = Daemon(config, make_logger(config.log, sys.stderr))
+    try:
+        _serve(Daemon(config, make_logger(config.log, sys.stderr)), arguments.config)
+    except MemoryError as error:
+        raise UserError(f"out of memory: {error}".removesuffix(": ") + f". {MORE_ROOM}") from None
+
+
+def _serve(daemon: "Daemon", path: Path) -> None:
+    from monitor.config.load import load_config
 
     def stop(*_: object) -> None:
         if daemon.board.turned_at is None:
@@ -44,7 +57,5 @@ def _run(arguments: argparse.Namespace) -> None:
 
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)
-    signal.signal(
-        signal.SIGHUP, lambda *_: daemon.reload(lambda: load_config(arguments.config, os.environ))
-    )
+    signal.signal(signal.SIGHUP, lambda *_: daemon.reload(lambda: load_config(path, os.environ)))
     daemon.run()

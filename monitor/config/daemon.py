@@ -2,14 +2,14 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from monitor.config.cluster import ClusterConfig
 from monitor.config.kafka import KafkaConfig
 from monitor.config.notify import NotifyConfig
-from monitor.config.section import KeyedError, Section
+from monitor.config.section import FilePath, KeyedError, Section
 from monitor.config.task import STREAMS, TaskConfig
 from monitor.config.web import WebConfig
 
@@ -23,7 +23,7 @@ class Config(Section):
     tasks: dict[str, TaskConfig] = Field(min_length=1)
     kafka: KafkaConfig = KafkaConfig()
     cluster: ClusterConfig | None = None
-    state_dir: Annotated[Path, AfterValidator(Path.expanduser)] = Path("state")
+    state_dir: FilePath = Path("state")
     web: WebConfig = WebConfig()
     notify: NotifyConfig = NotifyConfig()
     log: LogConfig = LogConfig()
@@ -36,14 +36,13 @@ class Config(Section):
                 raise KeyedError(
                     ("tasks", name), 'is not a task name; use letters, digits, ".", "_" and "-"'
                 )
-            takes_http = len(task.topics) < len(STREAMS)
-            if takes_http and self.cluster:
-                stream = next(stream for stream in STREAMS if stream not in task.topics)
+            over_http = [stream for stream in STREAMS if stream not in task.topics]
+            if over_http and self.cluster:
                 raise KeyedError(
-                    ("tasks", name, stream, "topic"),
+                    ("tasks", name, over_http[0], "topic"),
                     "is needed, as a cluster reads only from Kafka; add it, or remove cluster",
                 )
-            if takes_http and not self.web.listen.is_loopback and self.web.token is None:
+            if over_http and not self.web.listen.is_loopback and self.web.token is None:
                 raise KeyedError(
                     ("web", "token"),
                     f"is needed, as task {name} takes events over HTTP on {self.web.listen}; "

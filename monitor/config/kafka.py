@@ -2,14 +2,23 @@
 
 import ssl
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
-from monitor.config.notify import WithToken, check_url
-from monitor.config.section import HostPort, Items, KeyedError, SecretSection, Section, Text, Token
+from monitor.config.section import (
+    FilePath,
+    HostPort,
+    Items,
+    KeyedError,
+    SecretSection,
+    Section,
+    Text,
+    Token,
+    WithToken,
+    check_url,
+)
 from monitor.config.values import Address
 
 
@@ -21,7 +30,6 @@ def _check_open_url(url: str) -> str:
 
 
 OpenUrl = Annotated[str, AfterValidator(_check_open_url)]
-FilePath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
 class TlsConfig(SecretSection):
@@ -161,4 +169,5 @@ class KafkaConfig(Section):
 
     @property
     def security_protocol(self) -> str:
-        return "SASL_" * bool(self.sasl) + ("SSL" if self.tls else "PLAINTEXT")
+        transport = "SSL" if self.tls else "PLAINTEXT"
+        return f"SASL_{transport}" if self.sasl else transport

@@ -66,14 +66,17 @@ def load_config(path: Path, environ: Mapping[str, str]) -> Config:
 
 
 def validate(
-    model: type[Model], settings: dict[str, Any], path: Path, variables: dict[Keys, str]
+    model: type[Model], settings: object, path: Path, origins: Mapping[Keys, str], at: Keys = ()
 ) -> Model:
-    """A mistake is put down to `path`, or to what `variables` says has set its key."""
+    """A mistake is put down to `path`, or to the variable or flag that `origins` gives its key.
+
+    `at` is where the settings stand in the file.
+    """
     try:
         return model.model_validate(settings)
     except ValidationError as error:
-        lines = (_describe(mistake, path, variables) for mistake in _root_causes(error.errors()))
-        raise UserError("\n".join(lines)) from None
+        mistakes = _root_causes(error.errors())
+        raise UserError("\n".join(_describe(one, path, origins, at) for one in mistakes)) from None
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -136,9 +139,9 @@ def _root_causes(mistakes: list[ErrorDetails]) -> list[ErrorDetails]:
     return [mistake for mistake in mistakes if mistake["loc"] not in parents]
 
 
-def _describe(mistake: ErrorDetails, path: Path, variables: dict[Keys, str]) -> str:
+def _describe(mistake: ErrorDetails, path: Path, origins: Mapping[Keys, str], at: Keys) -> str:
     context = mistake.get("ctx", {})
-    keys = mistake["loc"]
+    keys = at + mistake["loc"]
     if cause := context.get("error"):
         keys += cause.keys if isinstance(cause, KeyedError) else ()
         message = str(cause)
@@ -147,6 +150,6 @@ def _describe(mistake: ErrorDetails, path: Path, variables: dict[Keys, str]) -> 
     else:
         message = mistake["msg"].replace("Input should", "must")
     prefixes = (keys[:depth] for depth in range(len(keys), 0, -1))
-    origin = next((variables[prefix] for prefix in prefixes if prefix in variables), path)
+    origin = next((origins[prefix] for prefix in prefixes if prefix in origins), path)
     place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys)
     return f"{origin}: {place.removeprefix('.')}: {message}"

@@ -5,18 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator
 
-from monitor.config.section import Items, SecretSection, Section, Token
-
-
-def check_url(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return url
-    except ValueError:
-        pass
-    raise ValueError("is not a URL; write it like https://HOST/PATH")
-
+from monitor.config.section import Items, SecretSection, Section, WithToken, check_url
 
 SecretUrl = Annotated[
     SecretStr, AfterValidator(lambda url: check_url(url.get_secret_value()) and url)
@@ -26,11 +15,6 @@ SecretUrl = Annotated[
 def host_of(url: SecretStr) -> str:
     """The part of a URL that is safe to show."""
     return urlsplit(url.get_secret_value()).netloc.rpartition("@")[2]
-
-
-class WithToken(SecretSection):
-    token: Token | None = None
-    token_file: str | None = None
 
 
 class AlertmanagerConfig(WithToken):

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 OR = " | "
 BODY = "$body."  # Leads into what an envelope wraps. Users never write it.
 ANY_VALUE = "*"  # In a filter.
+NOWHERE = "(none)"  # The path of a field that is not to be read.
 
 
 class Match(NamedTuple):

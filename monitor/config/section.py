@@ -1,8 +1,11 @@
 """What every section of the config shares."""
 
+import contextlib
 import difflib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -15,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from monitor.config.values import Address, parse_duration
+from monitor.config.values import Address, class_key, parse_duration, parse_span
 
 Item = TypeVar("Item")
 
@@ -81,15 +84,29 @@ def _as_list(value: object) -> object:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
 
 
-def _above_zero(duration_ms: int) -> int:
-    if duration_ms == 0:
-        raise ValueError("must be longer than 0s")
-    return duration_ms
+def check_url(url: str) -> str:
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url
+    raise ValueError("is not a URL; write it like https://HOST/PATH")
+
+
+def require_class(spelling: str | None, classes: Sequence[str], *keys: str | int) -> None:
+    if spelling is not None and class_key(spelling) not in map(class_key, classes):
+        known = ", ".join(classes)
+        raise KeyedError(keys, f'"{spelling}" is not one of the classes; use one of {known}')
 
 
 Items = Annotated[tuple[Item, ...], BeforeValidator(_as_list)]
 Text = Annotated[str, Field(min_length=1)]
 Token = Annotated[SecretStr, Field(min_length=1)]
 DelayMs = Annotated[int, BeforeValidator(parse_duration)]
-DurationMs = Annotated[DelayMs, AfterValidator(_above_zero)]
+DurationMs = Annotated[int, BeforeValidator(parse_span)]
 HostPort = Annotated[Address, PlainValidator(Address.parse)]
+FilePath = Annotated[Path, AfterValidator(Path.expanduser)]
+
+
+class WithToken(SecretSection):
+    token: Token | None = None
+    token_file: str | None = None

@@ -8,13 +8,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
 from monitor.config.envelopes import ENVELOPES, NO_ENVELOPE, Envelope
 from monitor.config.paths import OR, is_batched, parse_paths, split_alternatives
-from monitor.config.section import Items, KeyedError, Section, Text
+from monitor.config.section import Items, KeyedError, Section, Text, require_class
 from monitor.config.values import class_key
 
 _ANSWERS = frozenset(["prediction", "score", "scores", "output"])
 
 
-def _check_topic(topic: str | None) -> str:
+def check_topic(topic: str | None) -> str:
     if topic is None:
         raise ValueError("is empty; name the topic, or remove the key to take events over HTTP")
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic):
@@ -69,7 +69,7 @@ class LabelFields(EventFields):
 class Source(Section):
     stream: ClassVar[str]
 
-    topic: Annotated[str | None, AfterValidator(_check_topic)] = None
+    topic: Annotated[str | None, AfterValidator(check_topic)] = None
     envelope: str | None = None
     fields: EventFields
     where: dict[FieldPath, Values] = Field(default_factory=dict)
@@ -143,7 +143,7 @@ def check_streams(
         )
     if isinstance(predictions.fields.scores, dict):
         for name in predictions.fields.scores:
-            _require_class(name, classes, "predictions", "fields", "scores", name)
+            require_class(name, classes, "predictions", "fields", "scores", name)
 
 
 def _check_rows(source: Source, segments: Sequence[str]) -> None:
@@ -164,13 +164,7 @@ def _check_rows(source: Source, segments: Sequence[str]) -> None:
 def _check_aliases(source: Source, classes: Sequence[str]) -> None:
     meanings: dict[object, object] = {}
     for alias, name in source.aliases.items():
-        _require_class(name, classes, source.stream, "aliases", alias)
+        require_class(name, classes, source.stream, "aliases", alias)
         if meanings.setdefault(class_key(alias), class_key(name)) != class_key(name):
             message = "repeats another alias; case and padding do not count"
             raise KeyedError((source.stream, "aliases", alias), message)
-
-
-def _require_class(name: str, classes: Sequence[str], *keys: str) -> None:
-    if class_key(name) not in map(class_key, classes):
-        known = ", ".join(classes)
-        raise KeyedError(keys, f'"{name}" is not one of the classes; use one of {known}')

@@ -23,7 +23,7 @@ def summarise(config: Config) -> Iterator[str]:
             source = (
                 f"topic {topic} at {servers}" if topic else f"POST /api/v1/tasks/{name}/{stream}"
             )
-            yield f"  {stream:<12} {source}{_reading(getattr(task, stream))}"
+            yield f"  {stream:<12} {source}{_reading(task.source(stream))}"
         yield from (f"  {key:<12} {text}" for key, text in _describe(task))
 
 
@@ -57,5 +57,6 @@ def _meaning(rule: AnyRule) -> str:
         return f"{rule.metric} under {rule.below:g} over {rule.window}"
     if isinstance(rule, DropRule):
         baseline = "its learned baseline" if rule.baseline is None else f"{rule.baseline:g}"
-        return f"{rule.metric} falls from {baseline}" + ", in any segment too" * rule.segments
+        where = ", in any segment too" if rule.segments else ""
+        return f"{rule.metric} falls from {baseline}{where}"
     return f"for longer than is usual, and at least {format_duration(rule.after_ms)}"

@@ -15,13 +15,21 @@ from monitor.config.alerts import (
     RatioRule,
     Rules,
 )
-from monitor.config.evaluation import Costs, Exports
-from monitor.config.section import DelayMs, DurationMs, Items, KeyedError, Section, Text
+from monitor.config.section import (
+    DelayMs,
+    DurationMs,
+    Items,
+    KeyedError,
+    Section,
+    Text,
+    require_class,
+)
 from monitor.config.streams import FieldPath, Labels, Predictions, Source, check_streams
-from monitor.config.values import DAY_MS, MINUTE_MS, class_key, format_duration, parse_duration
+from monitor.config.values import DAY_MS, MINUTE_MS, class_key, format_duration, parse_span
 
 Stream = Literal["predictions", "labels"]
 STREAMS: tuple[Stream, Stream] = ("predictions", "labels")
+CLASS_ROLES: dict[Stream, str] = {"predictions": "prediction", "labels": "label"}
 
 # These follow from the widths of the fields that the join keeps for each id.
 MAX_CLASSES = 250
@@ -32,6 +40,23 @@ MAX_SERIES = 65_000
 BUCKETS_PER_SPAN = 60
 # A delayed window keeps its buckets all through the delay.
 MAX_DELAY_IN_SPANS = 1000
+
+
+Export = Literal[
+    "npv",
+    "fpr",
+    "prevalence",
+    "mcc",
+    "balanced_accuracy",
+    "majority_accuracy",
+    "macro",
+    "weighted",
+    "roc_auc",
+    "average_precision",
+    "calibration_error",
+    "all",
+]
+Costs = dict[str, dict[str, Annotated[float, Field(ge=0)]]]  # By actual, then predicted class.
 
 
 class Window(Section):
@@ -47,8 +72,7 @@ class Window(Section):
             return {"name": given.get("span", "window")} | given
         if isinstance(given, cls):
             return given
-        if parse_duration(given) == 0:
-            raise ValueError("must be longer than 0s")
+        parse_span(given)  # Here, so that a mistake is not put down to a key that nobody wrote.
         return {"name": given, "span": given}
 
     @model_validator(mode="after")
@@ -99,7 +123,7 @@ class TaskConfig(Section):
     )
     segments: Annotated[Items[FieldPath], Field(max_length=MAX_SEGMENTS)] = ()
     costs: Costs = Field(default_factory=dict)
-    export: Exports = ()
+    export: Items[Export] = ()
     alerts: Rules = DEFAULT_RULES
     stale_after_ms: DurationMs = Field(MINUTE_MS, alias="stale_after")
     sample: float = Field(1.0, gt=0, le=1)
@@ -142,14 +166,16 @@ class TaskConfig(Section):
     @property
     def topics(self) -> dict[Stream, str]:
         """The streams that come from Kafka. The others come over HTTP."""
-        sources: dict[Stream, Source] = {"predictions": self.predictions, "labels": self.labels}
-        return {stream: source.topic for stream, source in sources.items() if source.topic}
+        return {stream: topic for stream in STREAMS if (topic := self.source(stream).topic)}
 
     @property
     def score_rules(self) -> str:
         """A stored score means the same for as long as this does."""
         fields = self.predictions.fields.model_dump_json(include={"score", "scores"})
         return f"{self.positive_class and class_key(self.positive_class)} {fields}"
+
+    def source(self, stream: Stream) -> Source:
+        return self.labels if stream == "labels" else self.predictions
 
     def exports(self, name: str) -> bool:
         return name in self.export or "all" in self.export
@@ -165,25 +191,20 @@ class TaskConfig(Section):
         key = class_key(spelling)
         return next((name for name in self.classes if class_key(name) == key), None)
 
-    def _require_class(self, spelling: str | None, *keys: str | int) -> None:
-        if spelling is not None and self.declared_class(spelling) is None:
-            known = ", ".join(self.classes)
-            raise KeyedError(keys, f'"{spelling}" is not one of the classes; use one of {known}')
-
     @model_validator(mode="after")
     def _check_classes(self) -> Self:
         _refuse_repeats("classes", map(class_key, self.classes), "case and padding do not count")
-        self._require_class(self.positive, "positive")
+        require_class(self.positive, self.classes, "positive")
         if self.positive is not None and len(self.classes) > 2:
             raise KeyedError(("positive",), "is for two classes; remove it to score each class")
         if self.threshold is not None and self.positive_class is None:
             raise KeyedError(("threshold",), "needs two classes, one of them named as positive")
         if self.default_label:
-            self._require_class(self.default_label.value, "default_label", "value")
+            require_class(self.default_label.value, self.classes, "default_label", "value")
         for actual, row in self.costs.items():
-            self._require_class(actual, "costs", actual)
+            require_class(actual, self.classes, "costs", actual)
             for predicted in row:
-                self._require_class(predicted, "costs", actual, predicted)
+                require_class(predicted, self.classes, "costs", actual, predicted)
         if self.default_after_ms > self.horizon_ms:
             needed = format_duration(self.default_after_ms)
             raise KeyedError(("horizon",), f"ends before default_label.after; raise it to {needed}")
@@ -210,7 +231,7 @@ class TaskConfig(Section):
                     ("alerts", index, "segments"), "needs the task's segments; list some"
                 )
             if isinstance(rule, RatioRule):
-                self._require_class(rule.class_name, "alerts", index, "class")
+                require_class(rule.class_name, self.classes, "alerts", index, "class")
                 if rule.class_name is not None and rule.metric == "accuracy":
                     raise KeyedError(("alerts", index, "class"), "accuracy has no class; remove it")
             for earlier, other in enumerate(self.alerts[:index]):

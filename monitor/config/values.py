@@ -15,6 +15,8 @@ LONGEST_DURATION_MS = 3650 * DAY_MS
 _UNITS_MS = {"w": 7 * DAY_MS, "d": DAY_MS, "h": HOUR_MS, "m": MINUTE_MS, "s": SECOND_MS}
 _DURATION = re.compile(r"(\d+[wdhms])+")
 _NUMBER = re.compile(r"[+-]?(\d{1,40}\.?\d{0,40}|\.\d{1,40})(e[+-]?\d{1,3})?")
+# How pandas, R, Python, databases and spreadsheets write "no value".
+MISSING_WORDS = frozenset(["na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", "\\n"])
 _BOOLEANS = {"true": Decimal(1), "false": Decimal(0)}
 
 
@@ -27,6 +29,13 @@ def parse_duration(value: object) -> int:
     if total_ms > LONGEST_DURATION_MS:
         raise ValueError(f'"{text}" is too long; the limit is 3650d')
     return total_ms
+
+
+def parse_span(value: object) -> int:
+    """A duration that is above zero."""
+    if not (span_ms := parse_duration(value)):
+        raise ValueError("must be longer than 0s")
+    return span_ms
 
 
 def format_duration(duration_ms: int) -> str:

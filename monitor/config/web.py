@@ -2,16 +2,21 @@
 
 import re
 import ssl
-from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, model_validator
 
-from monitor.config.notify import WithToken, check_url
-from monitor.config.section import HostPort, Items, KeyedError, Section, Token
+from monitor.config.section import (
+    FilePath,
+    HostPort,
+    Items,
+    KeyedError,
+    Section,
+    Token,
+    WithToken,
+    check_url,
+)
 from monitor.config.values import Address
-
-_File = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
 def _check_host(host: str) -> str:
@@ -21,8 +26,8 @@ def _check_host(host: str) -> str:
 
 
 class ServerTls(Section):
-    cert_file: _File
-    key_file: _File
+    cert_file: FilePath
+    key_file: FilePath
 
     def load(self) -> ssl.SSLContext:
         """Reads the files as they are now. Raises ValueError."""

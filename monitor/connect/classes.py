@@ -3,23 +3,23 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from monitor.config.values import class_key
-from monitor.connect import names
-from monitor.connect.draft import Draft
-from monitor.report.classes import (
+from monitor.config.inferred_classes import (
     Key,
     are_spelled_apart,
     infer_classes,
-    list_some,
     spellings_of,
     without_placeholders,
 )
+from monitor.config.text import list_some
+from monitor.config.values import class_key
+from monitor.connect import names
+from monitor.connect.draft import Draft
 
 _FEW = 10
 
 
 def settle_classes(draft: Draft, predicted: Counter[str], actual: Counter[str], width: int) -> None:
-    """`width` is that of an array of class scores, or 0. Raises ValueError where it is unclear."""
+    """`width` is that of an array of class scores, or 0. Raises UnclearClassesError."""
     if width and not predicted and set(actual) <= set(map(str, range(width))):
         predicted = Counter(map(str, range(width)))
     scores = draft.get("predictions.fields.scores")

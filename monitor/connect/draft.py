@@ -1,52 +1,35 @@
 """A task's settings in the making, with what is known of each and what is only a guess."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from monitor.config.daemon import Config
 from monitor.config.load import validate
+from monitor.config.settings import Settings
 from monitor.config.task import TaskConfig
-from monitor.connect.text import flow, printable
+from monitor.config.text import as_yaml, list_some, printable
 from monitor.errors import UserError
-from monitor.report.classes import list_some
-
-Keys = tuple[str, ...]
-Ask = Callable[[str], str]
 
 
-def keys_of(place: str) -> Keys:
-    return tuple(place.split("."))
-
-
-class Draft:
-    """A `place` is a key of the task, such as labels.fields.id."""
-
-    def __init__(self, given: Mapping[str, str], ask: Ask | None) -> None:
+class Draft(Settings):
+    def __init__(self, task: str, given: Mapping[str, Any], ask: Callable[[str], str] | None):
         """`given` has the user's answers, by place. With no `ask`, doubts are marked as guesses."""
-        self.given, self._ask = given, ask
-        self.settings: dict[str, Any] = {"predictions": {}, "labels": {}}
+        _check_flags(task, given)
+        super().__init__({"predictions": {}, "labels": {}}, Path("init"))
+        self.task, self.given, self._ask = task, given, ask
         self.comments: dict[str, str] = {}
         self.guesses: dict[str, str] = {}
 
-    def get(self, place: str) -> Any:
-        value: Any = self.settings
-        for key in keys_of(place):
-            value = (value or {}).get(key)
-        return value
-
     def set(self, place: str, value: object, comment: str | None = None) -> None:
-        *parents, key = keys_of(place)
-        section = self.settings
-        for parent in parents:
-            section = section.setdefault(parent, {})
-        section[key] = value
+        super().set(place, value)
         if comment:
             self.comments[place] = comment
 
     def guess(self, place: str, value: object, doubt: str) -> None:
         """For what takes more than a word to settle."""
         self.set(place, value)
-        if not self._agrees(f"{place}: {flow(value)}\n  {doubt}\n  Is that right? [y/N] "):
+        if not self._agrees(f"{place}: {as_yaml(value)}\n  {doubt}\n  Is that right? [y/N] "):
             self.guesses[place] = doubt
 
     def choose(
@@ -59,23 +42,22 @@ class Draft:
     ) -> str:
         """The first option, unless the user knows better. It is for the caller to set."""
         if place in self.given:
-            return self.given[place]
+            return str(self.given[place])
         while doubt and self._ask:
-            others = f" ({list_some(options)})" * (len(options) > 1)
+            others = f" ({list_some(options)})" if len(options) > 1 else ""
             answer = self._answer(f"{question}{others} [{options[0]}] ")
             if answer is None:
                 break
-            if not answer or (is_valid or options.__contains__)(answer):
+            if not answer or (is_valid(answer) if is_valid else answer in options):
                 return answer or options[0]
         if doubt:
             self.guesses[place] = doubt
         return options[0]
 
-    def config(self, origin: str = "init") -> TaskConfig:
-        """As it stands. The topics are left out, as a shared one may have no filters yet."""
+    def config(self, without: Collection[str] = ()) -> TaskConfig:
         try:
-            return validate(TaskConfig, self.settings, Path(origin), {})
-        except UserError as error:
+            return super().config(without)
+        except UserError as error:  # It may quote an event.
             raise UserError(printable(str(error))) from None
 
     def _agrees(self, question: str) -> bool:
@@ -88,3 +70,13 @@ class Draft:
         except EOFError:
             self._ask = None
             return None
+
+
+def _check_flags(task: str, given: Mapping[str, Any]) -> None:
+    """Before any time goes into sampling. `positive` must wait for the classes."""
+    validate(Config, {"tasks": {task: {}}}, Path("--task"), {})
+    for place, value in given.items():
+        for part in value if isinstance(value, list) else [value]:
+            trial = Settings({}, Path("init"))
+            trial.apply_flags({place: part})
+            trial.config(without=["positive"])

@@ -1,5 +1,6 @@
 """Says how a task's sample events parse and join, and what is wrong if they do not."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
@@ -7,29 +8,18 @@ import numpy as np
 
 from monitor.config.daemon import Config
 from monitor.config.paths import as_written
-from monitor.config.task import STREAMS, Stream, TaskConfig
-from monitor.config.values import (
-    format_duration,
-    format_rough_duration,
-    format_time,
-)
+from monitor.config.task import CLASS_ROLES, STREAMS, Stream, TaskConfig
+from monitor.config.text import as_yaml, list_some, printable
+from monitor.config.values import format_duration, format_rough_duration, format_time
+from monitor.connect.id_spelling import mask, near_miss
 from monitor.connect.ids import candidates, match_ids
 from monitor.connect.memory import describe_memory
 from monitor.connect.profile import Profile, read_messages
-from monitor.connect.sample import TIME_FOR_SAMPLE, Decoded, Sample, join_events, source_of
-from monitor.connect.spelling import mask, near_miss
-from monitor.connect.survey import (
-    Survey,
-    agreement,
-    horizon_for,
-    reused_share,
-    with_series,
-)
-from monitor.connect.text import flow, percent, printable
+from monitor.connect.sample import TIME_FOR_SAMPLE, Decoded, Sample, join_events
+from monitor.connect.survey import Survey, agreement, horizon_for, reused_share, with_series
 from monitor.connect.topic import TopicLog, open_topics
 from monitor.core.events import DELETION, FILTERED, INVALID, LABEL, NO_TIME, Cause
 from monitor.decode.decoder import Decoder, explain
-from monitor.report.classes import list_some
 
 _TIME_FOR_JOIN, _TIME_FOR_CAUSE = 0.6, 0.2
 _TOLERATED = 0.01  # The share of events that may be invalid, late or reused.
@@ -45,9 +35,16 @@ def examine(config: Config, name: str, seconds: float, least_joined: float) -> "
     with open_topics(config.kafka, task.topics) as logs:
         for stream, log in logs.items():
             needs_keys = Decoder(task, stream, task.classes).reads_key
-            log.read_as(source_of(task, stream).envelope, needs_keys)
+            log.read_as(task.source(stream).envelope, needs_keys)
         samples = {stream: Sample(log, seconds * TIME_FOR_SAMPLE) for stream, log in logs.items()}
         return Findings(task, samples, seconds, least_joined)
+
+
+def _percent(share: float) -> str:
+    """It never rounds to none or all."""
+    if 0 < share < 0.001:
+        return "under 0.1%"
+    return f"{min(share, 0.999) if share < 1 else 1:.1%}".replace(".0%", "%")
 
 
 class Findings:
@@ -74,12 +71,11 @@ class Findings:
             self.problems += filter(None, [self._other_fields()])
 
     def lines(self) -> Iterator[str]:
-        last = ""
-        verdicts = [*(("note", n) for n in self._notes), *(("PROBLEM", p) for p in self.problems)]
-        for key, text in self._rows:
-            yield printable(f"  {key * (key != last):<12} {text}")
-            last = key
-        yield from (printable(f"  {key:<12} {text}") for key, text in verdicts)
+        for key, rows in itertools.groupby(self._rows, key=lambda row: row[0]):
+            for number, (_, text) in enumerate(rows):
+                yield printable(f"  {'' if number else key:<12} {text}")
+        for key, texts in (("note", self._notes), ("PROBLEM", self.problems)):
+            yield from (printable(f"  {key:<12} {text}") for text in texts)
 
     def _parse(self, stream: Stream) -> bool:
         """Returns whether any event can be joined."""
@@ -125,13 +121,13 @@ class Findings:
         return valid > 0
 
     def _example(self, stream: Stream, decoded: Decoded) -> str | None:
-        block, source = decoded.block, source_of(self._config, stream)
+        block, source = decoded.block, self._config.source(stream)
         if not len(valid := np.flatnonzero(block.events["kind"] <= LABEL)):
             return None
         event = block.events[row := valid[-1]]
         id = " ".join(mask(decoded.texts(path)[row] or "") for path in source.paths("id"))
         parts = {"id like": f'"{id}"', "class": self._config.classes[event["value"]]}
-        for role in ("score", "model", "version") * (stream == "predictions"):
+        for role in ("score", "model", "version") if stream == "predictions" else ():
             parts[role] = decoded.texts(source.paths(role)[0])[row]
         parts |= {name: c.values[c.codes[row]] or "missing" for name, c in block.segments.items()}
         if event["time_ms"] != NO_TIME:
@@ -139,8 +135,8 @@ class Findings:
         return "one reads: " + ", ".join(f"{key} {text}" for key, text in parts.items() if text)
 
     def _unknown_classes(self, sample: Sample) -> str:
-        source, config = source_of(self._config, sample.stream), self._config
-        role = "label" if sample.stream == "labels" else "prediction"
+        source, config = self._config.source(sample.stream), self._config
+        role = CLASS_ROLES[sample.stream]
         unknown: Counter[str] = Counter()
         for decoded in sample.decode(config):
             events = decoded.block.events
@@ -151,15 +147,16 @@ class Findings:
 
     def _join(self, survey: Survey, least_joined: float) -> None:
         joined, judged = survey.joined, int(survey.is_judged.sum())
-        share = f"{percent(joined.estimate)} of labels join a prediction"
+        share = f"{_percent(joined.estimate)} of labels join a prediction"
         if joined.low < joined.high:
-            share = f"about {share} ({percent(joined.low)} to {percent(joined.high)})"
+            share = f"about {share} ({_percent(joined.low)} to {_percent(joined.high)})"
         read = sum(era.records for era in survey.eras)
         basis = f"all {read:,} records of the predictions"
         if not survey.is_exact:
-            recent, older = (percent(era.read) for era in survey.eras)
+            recent, older = (_percent(era.read) for era in survey.eras)
             basis = f"{read:,} records, spread over {recent} of the recent predictions"
-            basis += f" and {older} of the older ones" * bool(survey.eras[1].stretches)
+            if survey.eras[1].stretches:
+                basis += f" and {older} of the older ones"
         self._rows += [("join", share), ("join", f"{judged:,} labels were looked for in {basis}")]
         if early := len(survey.labels) - judged:
             self._rows.append(
@@ -176,7 +173,7 @@ class Findings:
         elif is_sparse and (advice := self._other_spelling()):
             (self.problems if joined.estimate < least_joined else self._notes).append(advice)
         if joined.high < least_joined:
-            text = f"under {percent(least_joined)} of labels join"
+            text = f"under {_percent(least_joined)} of labels join"
             if not self.problems:
                 text += (
                     ", and no other field or spelling does better; check that both topics are about"
@@ -205,7 +202,7 @@ class Findings:
         if late := survey.late_share:
             enough = format_duration(horizon_for(survey.delay_ms(0.999 if late > 0.001 else 1)))
             (self.problems if late > _TOLERATED else self._notes).append(
-                f"the horizon is too short: {percent(late)} of the labels that have a prediction "
+                f"the horizon is too short: {_percent(late)} of the labels that have a prediction "
                 f"are more than {horizon} from it; set horizon: {enough}"
             )
 
@@ -216,7 +213,7 @@ class Findings:
         reused = max(reused_share(events, config.horizon_ms) for events in (newest, survey.found))
         if reused > _TOLERATED:
             self.problems.append(
-                f"ids are reused: {percent(reused)} of predictions overwrite another of the same "
+                f"ids are reused: {_percent(reused)} of predictions overwrite another of the same "
                 "id, model and version; use an id that is unique, or list several fields as the id"
             )
         predicted, actual = (events["value"] for events in survey.pairs)
@@ -247,7 +244,7 @@ class Findings:
     def _other_fields(self) -> str | None:
         config, (predictions, labels) = self._config, (self._samples[s] for s in STREAMS)
         ours, theirs = (
-            Profile(read_messages(sample, source_of(config, sample.stream).preset), 0.1)
+            Profile(read_messages(sample, config.source(sample.stream).preset), 0.1)
             for sample in (predictions, labels)
         )
         ids = [(), *candidates(ours, theirs)], [(), *candidates(theirs, ours)]
@@ -256,10 +253,10 @@ class Findings:
             return None
         best = matches[0]
         now = " and ".join(
-            ", ".join(map(as_written, source_of(config, stream).paths("id"))) for stream in STREAMS
+            ", ".join(map(as_written, config.source(stream).paths("id"))) for stream in STREAMS
         )
         changes = " and ".join(
-            f"{stream}.fields.id to {id[0] if len(id) == 1 else flow(list(id))}"
+            f"{stream}.fields.id to {id[0] if len(id) == 1 else as_yaml(list(id))}"
             for stream, id in zip(STREAMS, best[:2], strict=True)
             if id
         )

@@ -2,25 +2,31 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 
-from monitor.config.envelopes import ENVELOPES, NO_ENVELOPE
+from monitor.config.flags import FLAG_FOR
+from monitor.config.kafka import KafkaConfig
+from monitor.config.paths import NOWHERE
+from monitor.config.streams import check_topic
 from monitor.config.task import STREAMS, Stream, TaskConfig
-from monitor.config.values import format_duration, format_rough_duration, parse_duration
+from monitor.config.text import list_some
+from monitor.config.values import format_duration, format_rough_duration, parse_span
 from monitor.connect import names
-from monitor.connect.answers import Answers
+from monitor.connect.class_fields import ClassFields
 from monitor.connect.draft import Draft
+from monitor.connect.envelope import take_sample
+from monitor.connect.findings import Findings
 from monitor.connect.ids import Id, Match, candidates, is_time, match_ids
 from monitor.connect.profile import Profile, read_messages
-from monitor.connect.sample import TIME_FOR_SAMPLE, FileLog, Log, Sample, source_of, with_fields
-from monitor.connect.shapes import separate, take_sample
+from monitor.connect.sample import TIME_FOR_SAMPLE, FileLog, Log, Sample, with_fields
+from monitor.connect.shared_topic import separate
 from monitor.connect.survey import Survey, horizon_for
+from monitor.connect.topic import open_topics
 from monitor.core.events import NO_TIME
 from monitor.decode.numbers import BAD_TIME
 from monitor.errors import UserError
-from monitor.report.classes import list_some
-from monitor.report.settings import NOWHERE
 
 _TIME_FOR_IDS = _TIME_FOR_DELAYS = 0.3
 _MOST_SEGMENTS, _MOST_SEGMENT_VALUES, _MOST_TIMES = 2, 50, 6
@@ -28,40 +34,60 @@ _FEWEST_DELAYS = 100
 _DEFAULT_HORIZON_MS = TaskConfig().horizon_ms
 
 
-class Inference:
+def infer_from_files(draft: Draft, paths: Mapping[Stream, str], seconds: float) -> Findings:
+    logs = {stream: FileLog(Path(path), stream) for stream, path in paths.items()}
+    return _Inference(draft, logs, False, seconds).settle()
+
+
+def infer_from_topics(
+    draft: Draft, kafka: KafkaConfig, topics: Mapping[Stream, str], seconds: float
+) -> Findings:
+    for topic in topics.values():
+        try:
+            check_topic(topic)
+        except ValueError:
+            raise UserError(f'"{topic}" is not a topic name; to read files, add --files') from None
+    with open_topics(kafka, topics) as logs:
+        findings = _Inference(draft, logs, len(set(topics.values())) == 1, seconds).settle()
+    # Only now, as a shared topic is refused until it has its filters.
+    for stream, topic in topics.items():
+        draft.set(f"{stream}.topic", topic)
+    draft.config()
+    return findings
+
+
+class _Inference:
     def __init__(self, draft: Draft, logs: Mapping[Stream, Log], is_shared: bool, seconds: float):
         self._draft, self._seconds = draft, seconds
-        self.samples: dict[Stream, Sample] = {}
+        self._samples: dict[Stream, Sample] = {}
         self._profiles: dict[Stream, Profile] = {}
         for stream in STREAMS:
-            self.samples[stream], envelope = take_sample(logs[stream], seconds * TIME_FOR_SAMPLE)
+            self._samples[stream], envelope = take_sample(logs[stream], seconds * TIME_FOR_SAMPLE)
             if envelope:
                 draft.set(f"{stream}.envelope", envelope)
-            preset = ENVELOPES[stream][envelope] if envelope else NO_ENVELOPE
-            self._profiles[stream] = Profile(read_messages(self.samples[stream], preset))
+            preset = draft.config().source(stream).preset
+            self._profiles[stream] = Profile(read_messages(self._samples[stream], preset))
         if is_shared:
-            profiles = separate(
-                draft, self.samples["predictions"], draft.get("predictions.envelope")
-            )
+            profiles = separate(draft, self._samples["predictions"])
             self._profiles = dict(zip(STREAMS, profiles, strict=True))
 
-    def settle(self) -> Survey:
+    def settle(self) -> Findings:
         """Each step decodes the samples by what the earlier ones have settled."""
         draft = self._draft
-        Answers(draft, self.samples, self._profiles).settle()
+        ClassFields(draft, self._samples, self._profiles).settle()
         self._find_names()
         for stream in STREAMS:
             self._find_time(stream)
         self._find_ids()
         self._find_segments()
-        log, labels = self.samples["predictions"].log, self.samples["labels"]
+        log, labels = self._samples["predictions"].log, self._samples["labels"]
         survey = Survey(draft.config(), log, labels, self._seconds * _TIME_FOR_DELAYS)
         self._settle_horizon(survey)
         survey.horizon_ms = draft.config().horizon_ms
-        return survey
+        return Findings(draft.config(), self._samples, self._seconds, survey=survey)
 
     def _is_preset(self, stream: Stream, role: str) -> bool:
-        return role in source_of(self._draft.config(), stream).preset.fields
+        return role in self._draft.config().source(stream).preset.fields
 
     def _find_names(self) -> None:
         roles: list[tuple[Stream, str, tuple[str, ...]]] = [
@@ -78,7 +104,7 @@ class Inference:
             elif profile.has(role) and role != "deleted":
                 self._draft.set(place, NOWHERE, f"{role} is not a name here.")
         if self._draft.get("predictions.envelope") == "seldon":
-            models = self.samples["predictions"].count(self._draft.config(), "model")
+            models = self._samples["predictions"].count(self._draft.config(), "model")
             stems = {re.sub(r"_\d+$", "", name) for name in models}
             if len(stems) == 1 and not stems & models.keys():
                 comment = "Each rollout is a version of one model."
@@ -89,8 +115,12 @@ class Inference:
         """Of several times, the latest is the event's own; the others are of its subject."""
         if self._is_preset(stream, "time"):
             return
-        profile, sample, config = self._profiles[stream], self.samples[stream], self._draft.config()
-        is_one_file = len({each.log.name for each in self.samples.values()}) == 1
+        profile, sample, config = (
+            self._profiles[stream],
+            self._samples[stream],
+            self._draft.config(),
+        )
+        is_one_file = len({each.log.name for each in self._samples.values()}) == 1
         is_one_file &= isinstance(sample.log, FileLog)
         medians_ms = {}
         for field in list(filter(is_time, profile.fields))[:_MOST_TIMES]:
@@ -118,15 +148,15 @@ class Inference:
         for stream, other in (STREAMS, STREAMS[::-1]):
             found: list[Id] = candidates(self._profiles[stream], self._profiles[other])
             if given := draft.given.get(f"{stream}.fields.id"):
-                found = [tuple(part.strip() for part in given.split(","))]
+                found = [tuple(given)]
             elif self._is_preset(stream, "id"):
                 found.insert(0, ())
             if not found:
-                flag = "--id" if stream == "predictions" else "--label-id"
-                name = self.samples[stream].log.name
+                flag = FLAG_FOR[f"{stream}.fields.id"]
+                name = self._samples[stream].log.name
                 raise UserError(f"{name}: no field looks like an id; name it with {flag}")
             options.append(found)
-        log, labels = self.samples["predictions"].log, self.samples["labels"]
+        log, labels = self._samples["predictions"].log, self._samples["labels"]
         seconds = self._seconds * _TIME_FOR_IDS
         matches = match_ids(draft.config(), log, labels, (options[0], options[1]), seconds)
         best = self._pick(matches) if matches else Match(options[0][0], options[1][0], 0, 0, 0)
@@ -149,9 +179,8 @@ class Inference:
         }
         texts = list(rivals)
         doubt = f"these share values too: {list_some(texts[1:])}" if texts[1:] else None
-        place = "labels.fields.id" if rivals[texts[0]].labels else "predictions.fields.id"
-        if place in self._draft.given:
-            place = "predictions.fields.id"
+        is_open = rivals[texts[0]].labels and "labels.fields.id" not in self._draft.given
+        place = "labels.fields.id" if is_open else "predictions.fields.id"
         return rivals.get(self._draft.choose(place, "Which ids join?", texts, doubt), matches[0])
 
     def _find_segments(self) -> None:
@@ -170,12 +199,12 @@ class Inference:
         ]
         chosen = names.named(plausible, names.SEGMENT)[:_MOST_SEGMENTS]
         others = list_some(field.path for field in plausible if field not in chosen)
-        if chosen or others:
-            comment = "Scores are also kept for each value." + f" Others: {others}." * bool(others)
-            comment = (
-                comment if chosen else f"To keep scores for each value, list any of: {others}."
-            )
-            draft.set("segments", [field.path for field in chosen], comment)
+        if chosen:
+            comment = "Scores are also kept for each value."
+            paths = [field.path for field in chosen]
+            draft.set("segments", paths, f"{comment} Others: {others}." if others else comment)
+        elif others:
+            draft.set("segments", [], f"To keep scores for each value, list any of: {others}.")
 
     def _settle_horizon(self, survey: Survey) -> None:
         """A horizon that is too short loses the slowest labels, so doubt makes it longer."""
@@ -204,6 +233,6 @@ class Inference:
 
 def _is_span(text: str) -> bool:
     try:
-        return parse_duration(text) > 0
+        return bool(parse_span(text))
     except ValueError:
         return False

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from monitor.config.streams import Source
 from monitor.config.task import Stream, TaskConfig
 from monitor.core.events import DELETION, EVENT, FILTERED, Block, concatenate
 from monitor.core.jit import Array
@@ -17,8 +16,8 @@ from monitor.decode.fields import Fields
 from monitor.decode.mapping import Rows
 from monitor.decode.payloads import Payloads
 from monitor.files.base import Batch
+from monitor.files.decoder import FileDecoder
 from monitor.files.formats import open_file
-from monitor.report.streams import FileDecoder
 
 TIME_FOR_SAMPLE = 0.1  # Of the time allowed, for each stream.
 MOST_RECORDS = 200_000
@@ -131,7 +130,7 @@ class Sample:
     def count(self, config: TaskConfig, role: str) -> Counter[str]:
         """How often a field holds each text."""
         counts: Counter[str] = Counter()
-        for path in source_of(config, self.stream).paths(role):
+        for path in config.source(self.stream).paths(role):
             for decoded in self.decode(config):
                 counts.update(decoded.texts(path)[decoded.is_answer].tolist())
         return Counter({text: count for text, count in counts.items() if text is not None})
@@ -141,11 +140,7 @@ def join_events(parts: list[Array]) -> Array:
     return concatenate(parts) if parts else np.zeros(0, EVENT)
 
 
-def source_of(config: TaskConfig, stream: Stream) -> Source:
-    return config.labels if stream == "labels" else config.predictions
-
-
 def with_fields(config: TaskConfig, stream: Stream, **fields: object) -> TaskConfig:
-    source = source_of(config, stream)
+    source = config.source(stream)
     changed = source.model_copy(update={"fields": source.fields.model_copy(update=fields)})
     return config.model_copy(update={stream: changed})

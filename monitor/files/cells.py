@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from monitor.config.values import MISSING_WORDS
 from monitor.core.jit import Array, as_bytes, byte_at, i64, inline, kernel
 from monitor.decode.fields import Fields
 from monitor.decode.ids import short_word
@@ -23,8 +24,6 @@ from monitor.decode.scan import (
     skip_space,
 )
 
-# How pandas, R, Python, databases and spreadsheets write "no value".
-MISSING_WORDS = frozenset(["na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", "\\n"])
 _LONGEST_WORD = max(map(len, MISSING_WORDS))
 _LOWER_CASE = np.uint64(0x20202020)
 _SMALLEST_PLAIN_MS = 10**11  # The decoder takes a smaller number for seconds.

@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.csv
 
 from monitor.core.jit import as_bytes
+from monitor.decode.scan import NEWLINE
 from monitor.errors import UserError
 from monitor.files.base import BLOCK_BYTES, Batch, Bytes, DataFile, fold
 
 _SEPARATORS = ",;\t|"
 _MOST_LINES_ABOVE = 50
-_NEWLINE = ord("\n")
 
 
 class _Header(NamedTuple):
@@ -122,9 +122,9 @@ class CsvFile(DataFile):
         """A stray quote makes one cell of all the rows up to the next, and is valid CSV."""
         lines, block = 0, b""
         for block in Bytes(self.path).blocks():
-            lines += int(np.count_nonzero(as_bytes(block) == _NEWLINE))
-        inside = lines + (not block.endswith(b"\n")) - rows
-        self.notes = [
-            f"{self.path}: line breaks inside quotes, which start no row: {inside:,}. "
-            "If no cell should have one, look for a stray quote."
-        ] * (inside > 0)
+            lines += int(np.count_nonzero(as_bytes(block) == NEWLINE))
+        if (inside := lines + (not block.endswith(b"\n")) - rows) > 0:
+            self.notes = [
+                f"{self.path}: line breaks inside quotes, which start no row: {inside:,}. "
+                "If no cell should have one, look for a stray quote."
+            ]

@@ -35,13 +35,13 @@ class TimeColumn:
     """Rewrites the batches of one column. The first that has times settles their format."""
 
     def __init__(self, stated: str | None) -> None:
-        self.formats: list[str] | None = [stated] if stated else None  # Empty: the decoder's own.
+        self._formats: list[str] | None = [stated] if stated else None  # Empty: the decoder's own.
 
     def rewrite(self, column: pa.Array) -> pa.Array:
         """Raises ValueError if day and month cannot be told apart."""
-        if self.formats is None:
-            self.formats = _guess(column)
-        if not self.formats:
+        if self._formats is None:
+            self._formats = _guess(column)
+        if not self._formats:
             is_named = b"U" in bytes(column.buffers()[2] or b"")
             return pc.replace_substring(column, " UTC", "") if is_named else column
         encoded = column.dictionary_encode()
@@ -49,11 +49,11 @@ class TimeColumn:
         return pa.array(texts, pa.string()).take(encoded.indices)
 
     def _as_iso(self, text: str) -> str:
-        assert self.formats
-        if time := _parse(text, self.formats):
+        assert self._formats
+        if time := _parse(text, self._formats):
             return time.isoformat()
         # Digits that are no date must not pass for seconds since 1970.
-        return f"{text} (not {self.formats[0]})" if text.isdecimal() else text
+        return f"{text} (not {self._formats[0]})" if text.isdecimal() else text
 
 
 def _texts(column: pa.Array) -> list[str]:

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Mapping
-from typing import Any
 
 from monitor.core.ledger import Ledger
 from monitor.core.merge import NO_EVENTS
@@ -10,24 +9,23 @@ from monitor.core.snapshot import Checkpoint
 from monitor.core.task import Task
 from monitor.errors import UserError
 from monitor.evaluation.periods import Periods
+from monitor.evaluation.scoring import Json
 from monitor.report.clock import Clock
+from monitor.report.inputs import Inputs
 from monitor.report.leftovers import Leftovers
-from monitor.report.load import Loader
+from monitor.report.loader import Loader
 from monitor.report.progress import ShowProgress
-from monitor.report.reading import Reading
 from monitor.report.replay import Replay
 from monitor.report.request import Request
-from monitor.report.table import describe_problems
+from monitor.report.terminal import describe_problems
 from monitor.report.timeline import Timeline
 
-Report = dict[str, Any]
 
-
-def build_report(request: Request, environ: Mapping[str, str], show: ShowProgress) -> Report:
+def build_report(request: Request, environ: Mapping[str, str], show: ShowProgress) -> Json:
     """Raises UserError."""
-    reading = Reading(request, environ, show)
+    inputs = Inputs(request, environ, show)
     with contextlib.ExitStack() as stack:
-        config, loader, rows = reading.load(stack)
+        config, loader, rows = inputs.load(stack)
         if not len(rows.labels):
             raise _nothing_to_score(loader, "no prediction can be read")
         clock = Clock(request, loader, rows)
@@ -42,7 +40,7 @@ def build_report(request: Request, environ: Mapping[str, str], show: ShowProgres
         if request.labels_complete:
             task.count(NO_EVENTS, task.clock_ms + config.default_after_ms)
         snapshot = task.snapshot()
-        threshold = config.threshold if "--threshold" in request.overrides else None
+        threshold = config.threshold if "threshold" in request.given else None
         models = periods.models(snapshot, threshold, request.target_recall)
         task.close()
         timeline.close()
@@ -55,10 +53,10 @@ def build_report(request: Request, environ: Mapping[str, str], show: ShowProgres
     clock.restore([*replay.alerts, *(chunk for model in models for chunk in model["chunks"])])
     files = dict.fromkeys(account.file for account in loader.accounts.values())
     return {
-        "task": reading.settings.name if request.config else None,
+        "task": inputs.task_name,
         **clock.extent(),
         "inputs": [account.as_json() for account in loader.accounts.values()],
-        "notes": [*(note for file in files for note in file.notes), *reading.notes, *clock.notes],
+        "notes": [*(note for file in files for note in file.notes), *inputs.notes, *clock.notes],
         "step": clock.describe_step(replay.step_rows, replay.step_ms),
         "alerts": [alert for alert in replay.alerts if alert["model"] is None],
         "models": models,

@@ -11,7 +11,7 @@ from monitor.core.arrival import EARLIEST_MS
 from monitor.core.events import NO_TIME
 from monitor.errors import UserError
 from monitor.evaluation.periods import MAX_CHUNKS
-from monitor.report.load import Loader
+from monitor.report.loader import Loader
 from monitor.report.request import Request
 from monitor.report.timeline import Rows, fill_labels, fill_times
 
@@ -44,7 +44,7 @@ class Clock:
 
     def fit(self, config: TaskConfig) -> TaskConfig:
         changes: dict[str, Any] = {}
-        is_stated = self._request.config or "--horizon" in self._request.overrides
+        is_stated = self._request.config or "horizon" in self._request.given
         if not (is_stated and self.has_times):
             changes["stated_horizon_ms"] = self._last_ms - self._first_ms + DAY_MS
         changes["alerts"] = tuple(

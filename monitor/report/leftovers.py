@@ -12,7 +12,7 @@ from monitor.core.events import DELETION, LABEL
 from monitor.core.jit import Array
 from monitor.core.ledger import Ledger
 from monitor.core.rows import NO_CLASS
-from monitor.report.problems import EXAMPLES, Account
+from monitor.report.account import EXAMPLES, Account
 from monitor.report.timeline import Rows, compact
 
 _NONE = -1
@@ -53,7 +53,8 @@ class Leftovers:
             self._note_unjoined("labels", summary, count, self._labels, self._predictions)
         if count := predictions["duplicate"] + predictions["revised"]:
             summary = "repeat a model's id, of which only the latest counts"
-            summary += "; --no-ids counts every row" * is_joined
+            if is_joined:
+                summary += "; --no-ids counts every row"
             series = rows.spool.column("series")[rows.predictions]
             keys = self._ids[rows.predictions].astype(np.int64) << SERIES_BITS | series
             self._note_repeats("predictions", summary, count, self._predictions, keys)

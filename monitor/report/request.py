@@ -1,23 +1,21 @@
 """What the command line asks for."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     file: Path
-    labels: Path | None = None
-    config: Path | None = None
-    task: str | None = None
-    # By flag, such as "--score" or "--positive": what it lays over the config.
-    overrides: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
-    no_ids: bool = False
-    no_times: bool = False
-    time_format: str | None = None
-    labels_complete: bool = False
-    chunk: int | None = None
-    every_ms: int | None = None
-    step: int | None = None
-    target_recall: float | None = None
+    labels: Path | None
+    config: Path | None
+    task: str | None
+    given: Mapping[str, Any]  # What flags lay over the config, by place.
+    no_ids: bool
+    no_times: bool
+    time_format: str | None
+    labels_complete: bool
+    chunk: int | None
+    every_ms: int | None
+    step: int | None
+    target_recall: float | None

@@ -1,109 +1,61 @@
-"""Makes the task's config out of a config file, the flags and the files' own columns."""
+"""Makes the task's settings out of a config file, the flags and the files' own columns."""
 
-import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from monitor.config.load import Keys, apply_environment, read_yaml, validate
-from monitor.config.section import Section
+from monitor.config.load import apply_environment, read_yaml, validate
+from monitor.config.paths import NOWHERE
+from monitor.config.settings import Settings
 from monitor.config.task import MAX_SEGMENT_VALUES, TaskConfig
 from monitor.errors import UserError
 from monitor.files.base import DataFile
 from monitor.report.request import Request
 
-NOWHERE = "(none)"  # The path of a field that is not to be read.
-_UNNAMED = "report"
-
-COLUMN_FLAGS: dict[str, tuple[str, ...]] = {
-    "--id": ("predictions", "fields", "id"),
-    "--time": ("predictions", "fields", "time"),
-    "--model": ("predictions", "fields", "model"),
-    "--version": ("predictions", "fields", "version"),
-    "--prediction": ("predictions", "fields", "prediction"),
-    "--score": ("predictions", "fields", "score"),
-    "--label": ("labels", "fields", "label"),
-    "--label-id": ("labels", "fields", "id"),
-    "--label-time": ("labels", "fields", "time"),
-    "--segment": ("segments",),
-}
-CLASS_FLAGS = {"--positive": ("positive",), "--threshold": ("threshold",)}
-_FLAGS = COLUMN_FLAGS | CLASS_FLAGS | {"--classes": ("classes",), "--horizon": ("horizon",)}
+_ID, _LABEL_ID = "predictions.fields.id", "labels.fields.id"
+_TIME, _LABEL_TIME = "predictions.fields.time", "labels.fields.time"
+_DELETED = "labels.fields.deleted"
 
 
-class _Tasks(Section):
-    """The rest of a config is left unread, as its secrets may be missing where reports run."""
+def read_settings(request: Request, environ: Mapping[str, str]) -> tuple[str | None, Settings]:
+    """With the task's name. The rest of a config is left unread, as its secrets may be missing."""
+    name = None
+    if path := request.config:
+        whole = read_yaml(path)
+        origins = apply_environment(whole, environ)
+        name = _choose_task(whole.get("tasks"), path, request.task)
+        values, at = whole["tasks"][name] or {}, ("tasks", name)
+        validate(TaskConfig, values, path, origins, at)
+        settings = Settings(values, path, at)
+        settings.origins |= origins
+    elif request.task:
+        raise UserError("--task: names a task of a config; add --config")
+    else:
+        settings = Settings({"limits": {"segment_values": MAX_SEGMENT_VALUES}}, request.file)
+    settings.apply_flags(request.given)
+    _share_ids(settings, request)
+    return name, settings
 
-    tasks: dict[str, TaskConfig]
+
+def fit_to_labels(settings: Settings, request: Request, labels: DataFile) -> None:
+    """Settles which columns the labels' times and deletions are in."""
+    choices = filter(None, ["label_time", request.given.get(_TIME)])
+    if not settings.get(_LABEL_TIME) and (found := next(filter(labels.find, choices), None)):
+        settings.set(_LABEL_TIME, found)
+    is_joined = not request.labels
+    if is_joined and settings.get(_LABEL_TIME) in (None, settings.get(_TIME) or "time"):
+        settings.set(_LABEL_TIME, NOWHERE)
+    if request.no_times:
+        settings.set(_TIME, NOWHERE)
+        settings.set(_LABEL_TIME, NOWHERE)
+    if is_joined and not settings.get(_DELETED):
+        settings.set(_DELETED, NOWHERE)  # Among a model's features, it would mean something else.
 
 
-class Settings:
-    """One task's settings, not yet validated."""
-
-    def __init__(self, request: Request, environ: Mapping[str, str]) -> None:
-        self._request = request
-        self._origins: dict[Keys, str] = {}
-        self.name, self._values = _UNNAMED, {"limits": {"segment_values": MAX_SEGMENT_VALUES}}
-        if request.config:
-            whole = read_yaml(request.config)
-            self._origins = apply_environment(whole, environ)
-            self.name = _choose_task(whole.get("tasks"), request.config, request.task)
-            self._values = whole["tasks"][self.name] or {}
-            self.config()
-        elif request.task:
-            raise UserError("--task: names a task of a config; add --config")
-        for flag, value in request.overrides.items():
-            self.set(_FLAGS[flag], value)
-            self._origins["tasks", self.name, *_FLAGS[flag]] = flag
-
-    def get(self, keys: Sequence[str]) -> Any:
-        value: Any = self._values
-        for key in keys:
-            value = (value or {}).get(key)
-        return value
-
-    def set(self, keys: Sequence[str], value: object) -> None:
-        section: Any = self._values
-        for key in keys[:-1]:
-            section[key] = dict(section.get(key) or {})  # A YAML anchor may share it.
-            section = section[key]
-        section[keys[-1]] = value
-
-    def config(self, without: Sequence[str] = ()) -> TaskConfig:
-        values = {key: value for key, value in self._values.items() if key not in without}
-        origin = self._request.config or self._request.file
-        try:
-            whole = {"tasks": {self.name: copy.deepcopy(values)}}
-            return validate(_Tasks, whole, origin, self._origins).tasks[self.name]
-        except UserError as error:
-            if self._request.config:
-                raise
-            raise UserError(str(error).replace(f"tasks.{self.name}.", "")) from None
-
-    def share_ids(self) -> None:
-        """Labels have their ids where predictions do, unless told otherwise."""
-        own, shared = COLUMN_FLAGS["--label-id"], self.get(COLUMN_FLAGS["--id"])
-        is_wrapped = self.get(("labels", "envelope")) or self.get(("predictions", "envelope"))
-        is_flagged = "--id" in self._request.overrides and not (self.get(own) or is_wrapped)
-        if shared and (is_flagged or not self._request.labels):
-            self.set(own, shared)
-
-    def fit_to(self, labels: DataFile) -> None:
-        """Settles which columns the labels' times and deletions are in."""
-        time, label_time = COLUMN_FLAGS["--time"], COLUMN_FLAGS["--label-time"]
-        is_joined, deleted = not self._request.labels, ("labels", "fields", "deleted")
-        flagged = self._request.overrides.get("--time")
-        if not self.get(label_time):
-            choices = ["label_time", *([flagged] if isinstance(flagged, str) else [])]
-            if found := next(filter(labels.find, choices), None):
-                self.set(label_time, found)
-        if is_joined and self.get(label_time) in (None, self.get(time) or "time"):
-            self.set(label_time, NOWHERE)
-        if self._request.no_times:
-            self.set(time, NOWHERE)
-            self.set(label_time, NOWHERE)
-        if is_joined and not self.get(deleted):
-            self.set(deleted, NOWHERE)  # Among a model's features, it would mean something else.
+def _share_ids(settings: Settings, request: Request) -> None:
+    """Labels have their ids where predictions do, unless told otherwise."""
+    is_told = any(map(settings.get, (_LABEL_ID, "labels.envelope", "predictions.envelope")))
+    if settings.get(_ID) and (not request.labels or (_ID in request.given and not is_told)):
+        settings.set(_LABEL_ID, settings.get(_ID))
 
 
 def _choose_task(tasks: object, path: Path, name: str | None) -> str:

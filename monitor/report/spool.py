@@ -1,7 +1,6 @@
 """Keeps decoded events in a temporary file until they can be replayed in order of time."""
 
 import contextlib
-import mmap
 import tempfile
 from collections.abc import Iterator
 
@@ -54,8 +53,6 @@ class Spool:
             self._file.close()
 
     def _stretches(self, start: int, stop: int) -> Iterator[tuple[int, Array]]:
-        start -= start % mmap.ALLOCATIONGRANULARITY
         for first in range(start, stop, _STRETCH):
-            size, offset = min(_STRETCH, stop - first) * EVENT.itemsize, first * EVENT.itemsize
-            pages = mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_READ, offset=offset)
-            yield first, np.frombuffer(pages, _WHOLE_EVENT)
+            length, offset = min(_STRETCH, stop - first), first * EVENT.itemsize
+            yield first, np.memmap(self._file, _WHOLE_EVENT, "r", offset, length)

@@ -77,6 +77,21 @@ def test_the_end_of_the_predictions_is_no_stop_but_a_gap_in_them_is(write, repor
     assert [a["resolved"] for a in gapped if a["alert"] == "predictions_stopped"] == [True]
 
 
+@pytest.mark.parametrize(
+    ("rule", "code"),
+    [
+        ("{feed: predictions_stopped}", 0),
+        ("{feed: predictions_stopped, severity: critical}", 3),
+        ("{metric: recall, below: 0.99, window: 1d, severity: warning}", 3),
+    ],
+)
+def test_the_gate_passes_only_a_feed_s_warning(write, run, rule, code):
+    rows, config = traffic(400), write("c.yaml", f"tasks: {{fraud: {{alerts: [{rule}]}}}}")
+    path = write("a.csv", rows[:250] + rows[350:])
+    result = run(path, "--config", config, "--step=100", "--fail-on-alert")
+    assert (result[0], "ALERT" in result[1]) == (code, True)
+
+
 def test_labels_that_are_not_in_yet_are_no_stall(write, report):
     rows = [row | {"label": ""} if row["id"] > 600 else row for row in traffic(900)]
     assert alerts(report(write("a.csv", rows), step=100)) == []

@@ -46,7 +46,7 @@ def test_chunks_are_cut_in_order_of_time_and_then_of_the_file(write, report, nam
 
 
 def test_a_shuffled_file_is_gathered_from_all_over_the_spool(write, report, monkeypatch):
-    monkeypatch.setattr(spool, "_STRETCH", spool.mmap.ALLOCATIONGRANULARITY)
+    monkeypatch.setattr(spool, "_STRETCH", 999)
     rows = traffic(10_000)
     assert chunks(report(write("a.csv", shuffled(rows)), "--chunk=999")) == chunked(rows, 999)
 

@@ -1,10 +1,13 @@
-"""Writes values for a terminal or a config."""
+"""Writes users' values for a terminal or a config file."""
 
 import math
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import yaml
+
+_MOST_LISTED = 8
 
 
 class _TextDumper(yaml.SafeDumper):
@@ -16,8 +19,8 @@ class _TextDumper(yaml.SafeDumper):
 _TextDumper.add_implicit_resolver("tag:yaml.org,2002:null", re.compile("^(~|null|<<|)$"), None)
 
 
-def flow(value: object) -> str:
-    """As YAML, on one line."""
+def as_yaml(value: object) -> str:
+    """On one line."""
     options: Any = {"default_flow_style": True, "width": math.inf, "sort_keys": False}
     return str(yaml.dump([value], Dumper=_TextDumper, **options)).strip()[1:-1]
 
@@ -27,8 +30,7 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def percent(share: float) -> str:
-    """It never rounds to none or all."""
-    if 0 < share < 0.001:
-        return "under 0.1%"
-    return f"{min(share, 0.999) if share < 1 else 1:.1%}".replace(".0%", "%")
+def list_some(names: Iterable[str]) -> str:
+    names = list(names)
+    listed, more = ", ".join(names[:_MOST_LISTED]), len(names) - _MOST_LISTED
+    return f"{listed} and {more:,} more" if more > 0 else listed

@@ -6,7 +6,10 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from monitor.config.task import MAX_CLASSES, Stream
+from monitor.config.inferred_classes import UnclearClassesError
+from monitor.config.paths import NOWHERE
+from monitor.config.task import CLASS_ROLES, MAX_CLASSES, Stream
+from monitor.config.text import list_some, printable
 from monitor.config.values import class_key
 from monitor.connect import names
 from monitor.connect.classes import settle_classes
@@ -14,14 +17,10 @@ from monitor.connect.draft import Draft
 from monitor.connect.ids import is_time
 from monitor.connect.profile import Field, Profile, as_number, words_of
 from monitor.connect.sample import Sample
-from monitor.connect.text import printable
 from monitor.decode.fields import Fields
 from monitor.decode.members import split
 from monitor.errors import UserError
-from monitor.report.classes import list_some
-from monitor.report.settings import NOWHERE
 
-_ROLES = {"predictions": "prediction", "labels": "label"}
 _FIELDS = "predictions.fields"
 _SURE_RANKS = 2
 
@@ -46,7 +45,7 @@ def class_fields(profile: Profile, stream: Stream) -> list[Field]:
     return by_name + [field for field in rest if field not in by_name]
 
 
-class Answers:
+class ClassFields:
     def __init__(
         self, draft: Draft, samples: Mapping[Stream, Sample], profiles: Mapping[Stream, Profile]
     ) -> None:
@@ -61,15 +60,14 @@ class Answers:
             or "label" not in draft.config().labels.preset.fields
         ):
             self._choose_class_field("labels", class_fields(self._profiles["labels"], "labels"))
-        actual = self._count("labels", "label")
+        actual = self._count("labels")
         predicted = self._read_preset()
         if predicted is None:
             predicted = self._find_predictions(actual)
         try:
             settle_classes(draft, predicted, actual, self._width)
-        except ValueError as error:
-            # What follows the semicolon is a remedy for `report`, whose flags differ.
-            what = printable(str(error).split(";")[0])
+        except UnclearClassesError as error:
+            what = printable(error.problem)
             if len(actual) == 1:
                 raise UserError(f"{what}; name the other with --positive") from None
             raise self._lacks("labels", what) from None
@@ -78,8 +76,8 @@ class Answers:
         elif predicted and not draft.get(f"{_FIELDS}.scores"):
             self._settle_score()
 
-    def _count(self, stream: Stream, role: str) -> Counter[str]:
-        sample = self._samples[stream]
+    def _count(self, stream: Stream, role: str | None = None) -> Counter[str]:
+        sample, role = self._samples[stream], role or CLASS_ROLES[stream]
         counts = sample.count(self._draft.config(), role)
         fractions = Field("", values=counts).is_fraction
         if not (_may_be_classes(counts) or fractions):
@@ -92,12 +90,12 @@ class Answers:
     def _lacks(self, stream: Stream, what: str) -> UserError:
         paths = list_some(field.path for field in self._profiles[stream].fields) or "none"
         return UserError(
-            f"{self._samples[stream].log.name}: {what}; name its field with --{_ROLES[stream]}. "
-            f"The fields are: {paths}"
+            f"{self._samples[stream].log.name}: {what}; name its field with "
+            f"--{CLASS_ROLES[stream]}. The fields are: {paths}"
         )
 
     def _choose_class_field(self, stream: Stream, options: list[Field]) -> None:
-        role, patterns = _ROLES[stream], names.CLASS_FIELDS[stream]
+        role, patterns = CLASS_ROLES[stream], names.CLASS_FIELDS[stream]
         place = f"{stream}.fields.{role}"
         if not (options or place in self._draft.given):
             raise self._lacks(stream, f"no field looks like the {role}")
@@ -118,7 +116,7 @@ class Answers:
         if f"{_FIELDS}.prediction" in self._draft.given or not config.predictions.paths("output"):
             return None
         if sample.count(config, "prediction"):
-            return self._count("predictions", "prediction")
+            return self._count("predictions")
         if outputs := sample.count(config, "output"):
             self._needs_threshold = Field("", values=outputs).is_fraction
             return Counter() if self._needs_threshold else self._count("predictions", "output")
@@ -141,7 +139,7 @@ class Answers:
         else:
             doubt = "the output has several columns, and the first is taken as the class"
             self._draft.guess(f"{_FIELDS}.prediction", "[*][0]", doubt)
-            return self._count("predictions", "prediction")
+            return self._count("predictions")
         return Counter()
 
     def _find_predictions(self, actual: Counter[str]) -> Counter[str]:
@@ -158,7 +156,7 @@ class Answers:
         has_scores = self._find_class_scores(actual)
         if is_given or is_named or not (has_scores or self._find_lone_score()):
             self._choose_class_field("predictions", options)
-            return self._count("predictions", "prediction")
+            return self._count("predictions")
         if profile.has("prediction"):  # It is not a class, so must not be read as one.
             self._draft.set(f"{_FIELDS}.prediction", NOWHERE)
         return Counter()

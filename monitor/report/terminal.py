@@ -1,20 +1,16 @@
 """A report as text for a terminal."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from rich.cells import cell_len
 
-Json = dict[str, Any]
+from monitor.config.text import printable
+from monitor.evaluation.scoring import Json
 
 _RATIOS = ("precision", "recall", "specificity", "f1", "accuracy")
+_VERDICTS = {"own": "better", "other": "worse", None: "no clear difference"}
 _MOST_CLASSES_IN_MATRIX = 10
 _MOST_SEGMENT_VALUES = 12
-
-
-def _plain(text: str) -> str:
-    """Users' text must not move the cursor."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def _ratio(value: float | None) -> str:
@@ -27,7 +23,7 @@ def _time(text: str) -> str:
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     """Never wrapped or cut, so that it can be piped. The first column is text."""
-    rows = [[_plain(cell) for cell in row] for row in rows]
+    rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     yield ""
     for row in rows:
@@ -93,12 +89,11 @@ def _findings(model: Json) -> Iterator[str]:
             )
     for other in model["comparisons"]:
         for test in other["tests"]:
-            verdict = {"own": "better", "other": "worse", None: "no clear difference"}
+            of_class = f" for {test['class']}" if test["class"] and not model["positive"] else ""
             yield (
                 f"Against {other['model']} {other['version']} on {other['pairs']:,} ids: "
-                f"{test['metric']} {_ratio(test['own'])} to {_ratio(test['other'])}"
-                + f" for {test['class']}" * bool(test["class"] and model["positive"] is None)
-                + f", {verdict[test['better']]}"
+                f"{test['metric']} {_ratio(test['own'])} to {_ratio(test['other'])}{of_class}, "
+                f"{_VERDICTS[test['better']]}"
             )
     yield from (f"Warning: {warning['summary']}" for warning in model["labels"]["warnings"])
 
@@ -118,13 +113,9 @@ def describe_problems(inputs: Sequence[Json]) -> Iterator[str]:
     for source in inputs:
         for problem in source["problems"]:
             share = f"{problem['rows']:,} of {source['rows']:,} {source['stream']}"
-            yield _plain(f"{source['file']}: {share}: {problem['summary']}")
+            yield printable(f"{source['file']}: {share}: {problem['summary']}")
             examples = [": ".join(filter(None, one.values())) for one in problem["examples"]]
-            yield from (_plain(f"  {example}") for example in examples)
-
-
-def alerts_of(report: Json) -> list[Json]:
-    return [*report["alerts"], *(alert for model in report["models"] for alert in model["alerts"])]
+            yield from (printable(f"  {example}") for example in examples)
 
 
 def report_text(report: Json) -> str:
@@ -136,11 +127,13 @@ def report_text(report: Json) -> str:
         if remarks := [*_findings(model), *_alerts(model["alerts"])]:
             lines += [*(f"  {remark}" for remark in remarks), ""]
     for remarks in (list(_alerts(report["alerts"])), list(describe_problems(report["inputs"]))):
-        lines += [*remarks, ""] * bool(remarks)
+        if remarks:
+            lines += [*remarks, ""]
     step = report["step"]
+    fired = sum(len(owner["alerts"]) for owner in (report, *report["models"]))
     lines += report["notes"]
     lines.append(
-        f"Alerts fired: {len(alerts_of(report))}. They were judged every {step['rows']:,} rows"
+        f"Alerts fired: {fired}. They were judged every {step['rows']:,} rows"
         + (f", and floors every {step['seconds']:g} s." if step["seconds"] else ".")
     )
-    return "\n".join(map(_plain, lines)) + "\n"
+    return "\n".join(map(printable, lines)) + "\n"

@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from monitor.config.task import Stream, TaskConfig
-from monitor.config.values import class_key
+from monitor.config.task import CLASS_ROLES, Stream, TaskConfig
+from monitor.config.values import MISSING_WORDS, class_key
 from monitor.core.events import Block
 from monitor.decode.decoder import Decoder
 from monitor.decode.fields import Fields
@@ -14,10 +14,8 @@ from monitor.decode.payloads import Payloads
 from monitor.decode.scan import build_tree, scan
 from monitor.errors import UserError
 from monitor.files.base import Batch, DataFile
-from monitor.files.cells import MISSING_WORDS, as_fields, as_text, with_plain_decimals
+from monitor.files.cells import as_fields, as_text, with_plain_decimals
 from monitor.files.dates import TimeColumn
-
-CLASS_ROLES = {"predictions": "prediction", "labels": "label"}
 
 
 class FileDecoder:
@@ -35,12 +33,10 @@ class FileDecoder:
         self.decoder = decoder = Decoder(config, stream, config.classes, needs_ids)
         self.class_paths = decoder.paths_of(CLASS_ROLES[stream])
         self._times = {path: TimeColumn(time_format) for path in decoder.paths_of("time")}
-        is_scored = stream == "predictions"
-        self._scores = (
-            [*decoder.paths_of("score"), *decoder.paths_of("scores")] if is_scored else []
-        )
+        score_roles = ("score", "scores") if stream == "predictions" else ()
+        self._scores = [path for role in score_roles for path in decoder.paths_of(role)]
         self._missing = dict.fromkeys([*self._times, *self._scores], MISSING_WORDS)
-        aliases = (config.predictions if is_scored else config.labels).aliases
+        aliases = config.source(stream).aliases
         not_classes = MISSING_WORDS - set(map(class_key, [*config.classes, *aliases]))
         self._missing |= dict.fromkeys(self.class_paths, not_classes)
         others = {*self._missing, *config.segments}

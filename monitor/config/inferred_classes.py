@@ -2,23 +2,23 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 from decimal import Decimal
 
 from monitor.config.task import MAX_CLASSES
-from monitor.config.values import class_key
-from monitor.files.cells import MISSING_WORDS
+from monitor.config.text import list_some
+from monitor.config.values import MISSING_WORDS, class_key
 
 Key = str | Decimal
 _BINARY = {Decimal(0), Decimal(1)}
 _NOT_YET = re.compile(r"pending|unknown|unlabell?ed|unreviewed|(in|under)[ _]review|tbd|\?|-")
-_SHOWN = 8
 _FEWEST_TO_COMPARE = 20  # In fewer rows, one of three classes is often missing by chance.
 
 
-def list_some(names: Iterable[str]) -> str:
-    names = list(names)
-    return ", ".join(names[:_SHOWN]) + f" and {len(names) - _SHOWN:,} more" * (len(names) > _SHOWN)
+class UnclearClassesError(Exception):
+    def __init__(self, problem: str, remedy: str) -> None:
+        """The remedy names the flags of `report`."""
+        super().__init__(f"{problem}; {remedy}")
+        self.problem = problem
 
 
 def _by_key(counts: Counter[str]) -> Counter[Key]:
@@ -76,21 +76,24 @@ def _without_strays(predicted: Counter[Key], actual: Counter[Key]) -> set[Key]:
 
 
 def infer_classes(predicted: Counter[str], actual: Counter[str], positive: str | None) -> list[str]:
-    """From how often each text is predicted and labelled. Raises ValueError where it is unclear."""
+    """From how often each text is predicted and labelled. Raises UnclearClassesError."""
     actual = without_placeholders(actual, predicted)
     of_predictions, of_labels = _by_key(predicted), _by_key(actual)
     if 2 * sum(n for key, n in of_predictions.items() if _is_fraction(key)) > predicted.total():
-        raise ValueError(
-            "the predictions are scores, not classes; name their column with --score, "
-            "and give a --threshold"
+        raise UnclearClassesError(
+            "the predictions are scores, not classes",
+            "name their column with --score, and give a --threshold",
         )
     if 2 * sum(n for key, n in of_labels.items() if _is_fraction(key)) > actual.total():
-        raise ValueError("the labels are fractions, not classes; name their column with --label")
+        raise UnclearClassesError(
+            "the labels are fractions, not classes", "name their column with --label"
+        )
     keys = _without_strays(of_predictions, of_labels)
     if are_spelled_apart(predicted, actual):
-        raise ValueError(
+        raise UnclearClassesError(
             f"the predictions ({list_some(predicted)}) and the labels ({list_some(actual)}) "
-            "spell the classes differently; give aliases in a config, or list them with --classes"
+            "spell the classes differently",
+            "give aliases in a config, or list them with --classes",
         )
     spellings = spellings_of(predicted + actual)
     if positive is not None and len(keys) < 2:
@@ -102,15 +105,15 @@ def infer_classes(predicted: Counter[str], actual: Counter[str], positive: str |
     words = sorted(key for key in keys if isinstance(key, str))
     classes = [str(int(number)) for number in numbers] + [spellings[word] for word in words]
     if len(classes) < 2:
-        raise ValueError(f"the only class is {classes[0]}; list them all with --classes")
+        raise UnclearClassesError(f"the only class is {classes[0]}", "list them all with --classes")
     if len(classes) > MAX_CLASSES:
-        raise ValueError(
-            f"there are over {MAX_CLASSES} classes ({list_some(classes)}); "
-            "name the right columns with --prediction and --label"
+        raise UnclearClassesError(
+            f"there are over {MAX_CLASSES} classes ({list_some(classes)})",
+            "name the right columns with --prediction and --label",
         )
     if positive is not None and len(classes) > 2:
-        raise ValueError(
-            f"--positive is for two classes, and these are {list_some(classes)}; "
-            "drop it to score each, or name the two with --classes"
+        raise UnclearClassesError(
+            f"--positive is for two classes, and these are {list_some(classes)}",
+            "drop it to score each, or name the two with --classes",
         )
     return classes

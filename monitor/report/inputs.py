@@ -6,49 +6,51 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
+from monitor.config.flags import FIELD_FLAGS, FLAGS
+from monitor.config.inferred_classes import UnclearClassesError, infer_classes
+from monitor.config.paths import NOWHERE
 from monitor.config.task import STREAMS, TaskConfig
+from monitor.config.text import list_some
 from monitor.config.values import class_key
 from monitor.decode.mapping import Mapping as Paths
 from monitor.errors import UserError
 from monitor.files.base import DataFile, fold
+from monitor.files.decoder import FileDecoder
 from monitor.files.formats import open_file
 from monitor.files.json_file import JsonLinesFile
-from monitor.report.classes import infer_classes, list_some
-from monitor.report.load import Loader
+from monitor.report.loader import Loader
 from monitor.report.progress import ShowProgress
 from monitor.report.request import Request
-from monitor.report.settings import CLASS_FLAGS, COLUMN_FLAGS, NOWHERE, Settings
+from monitor.report.settings import fit_to_labels, read_settings
 from monitor.report.spool import Spool
-from monitor.report.streams import FileDecoder
 from monitor.report.timeline import Rows
 
-_SCORES = ("predictions", "fields", "scores")
+_SCORES = "predictions.fields.scores"
 _SCORE_PREFIX = "score_"
 
 
-class Reading:
+class Inputs:
     def __init__(self, request: Request, environ: Mapping[str, str], show: ShowProgress) -> None:
         self._request, self._show = request, show
-        self.settings = settings = Settings(request, environ)
+        self.task_name, settings = read_settings(request, environ)
+        self._settings = settings
         self.notes: list[str] = []
-        self._infers_classes = not (request.config or "--classes" in request.overrides)
-        settings.share_ids()
-        named = [settings.get(keys) or keys[-1] for keys in COLUMN_FLAGS.values()]
-        expected = [name for one in named for name in ([one] if isinstance(one, str) else one)]
+        self._infers_classes = not (request.config or "classes" in request.given)
+        places = [FLAGS[flag].place for flag in FIELD_FLAGS]
+        expected = [n for p in places for n in _as_list(settings.get(p) or p.rpartition(".")[2])]
         self._file = open_file(request.file, expected)
         self._label_file = open_file(request.labels, expected) if request.labels else self._file
         for stream, file in zip(STREAMS, (self._file, self._label_file), strict=True):
-            if not isinstance(file, JsonLinesFile) and settings.get((stream, "envelope")):
-                settings.set((stream, "envelope"), None)  # A table holds what is inside one.
+            if not isinstance(file, JsonLinesFile):
+                settings.set(f"{stream}.envelope", None)  # A table holds what is inside one.
         self._score_columns = {
             name[len(_SCORE_PREFIX) :]: name
             for name in self._file.names
             if name.lower().startswith(_SCORE_PREFIX) and not re.search(r"[\[|]", name)
         }
-        stated = (_SCORES, COLUMN_FLAGS["--score"], ("predictions", "envelope"))
-        if any(map(settings.get, stated)):
+        if any(map(settings.get, (_SCORES, "predictions.fields.score", "predictions.envelope"))):
             self._score_columns = {}
-        settings.fit_to(self._label_file)
+        fit_to_labels(settings, request, self._label_file)
         self._check_columns()
 
     def load(self, stack: contextlib.ExitStack) -> tuple[TaskConfig, Loader, Rows]:
@@ -63,13 +65,13 @@ class Reading:
         config, loader, rows = self._load(stack)
         if any("unknown_class" in account.problems for account in loader.accounts.values()):
             self._infer_classes()
-            if self.settings.config().classes != config.classes:
+            if self._settings.config().classes != config.classes:
                 rows.spool.close()
                 return self._load(stack)
         return config, loader, rows
 
     def _load(self, stack: contextlib.ExitStack) -> tuple[TaskConfig, Loader, Rows]:
-        config, spool = self.settings.config(), stack.enter_context(contextlib.closing(Spool()))
+        config, spool = self._settings.config(), stack.enter_context(contextlib.closing(Spool()))
         loader = Loader(config, *self._decoders(config), spool)
         return config, loader, loader.load(self._show)
 
@@ -84,23 +86,22 @@ class Reading:
         )
 
     def _provisional_config(self) -> TaskConfig:
-        unsettled = [keys[0] for keys in CLASS_FLAGS.values()]
-        return self.settings.config(without=unsettled if self._infers_classes else ())
+        return self._settings.config(("positive", "threshold") if self._infers_classes else ())
 
     def _infer_classes(self, batches: int | None = None) -> None:
-        settings, counts = self.settings, [Counter[str](), Counter[str]()]
+        settings, counts = self._settings, [Counter[str](), Counter[str]()]
         for decoder, count in zip(self._decoders(self._provisional_config()), counts, strict=True):
             if any(map(decoder.file.find, decoder.class_paths)):
                 for batch in itertools.islice(decoder.file.batches(decoder.class_paths), batches):
                     self._show("Finding the classes", batch.done)
                     count.update(decoder.count_classes(batch))
-        if not (counts[0] or settings.get(("threshold",))):
+        if not (counts[0] or settings.get("threshold")):
             counts[0].update(self._score_columns.keys())  # The highest score is the prediction.
         try:
-            classes = infer_classes(counts[0], counts[1], settings.get(("positive",)))
-        except ValueError as error:
+            classes = infer_classes(counts[0], counts[1], settings.get("positive"))
+        except UnclearClassesError as error:
             raise UserError(f"{self._file.path}: {error}") from None
-        settings.set(("classes",), classes)
+        settings.set("classes", classes)
         self.notes = []
         if counts[0] and (unseen := _not_among(classes, counts[0])):
             self.notes.append(f"Never predicted: {list_some(unseen)}.")
@@ -112,22 +113,25 @@ class Reading:
 
     def _find_class_scores(self) -> None:
         columns = {class_key(fold(name)): column for name, column in self._score_columns.items()}
-        config = self.settings.config()
+        config = self._settings.config()
         keys = {name: class_key(fold(name)) for name in config.classes}
         found = {name: columns[key] for name, key in keys.items() if key in columns}
         if found and not (config.positive_class and self._file.find("score")):
-            self.settings.set(_SCORES, found)
+            self._settings.set(_SCORES, found)
 
     def _check_columns(self) -> None:
         request, (predictions, labels) = self._request, self._decoders(self._provisional_config())
-        for flag in request.overrides.keys() & COLUMN_FLAGS:
+        for flag in FIELD_FLAGS:
             file = self._label_file if flag.startswith("--label") else self._file
-            value = request.overrides[flag]
-            for name in Paths([value] if isinstance(value, str) else value).columns:
+            if FLAGS[flag].place not in request.given:
+                continue
+            for name in Paths(_as_list(request.given[FLAGS[flag].place])).columns:
                 if not (file.find(name) or self._may_be_wrapped(file)):
                     raise _lacks(file, name, f"give {flag} one of them")
-        needs = [(labels, "label", "--label" + ", or give --labels FILE" * (not request.labels))]
-        is_decided = predictions.has("score") and self.settings.get(("threshold",))
+        needs = [
+            (labels, "label", "--label" if request.labels else "--label, or give --labels FILE")
+        ]
+        is_decided = predictions.has("score") and self._settings.get("threshold")
         if not (is_decided or predictions.has("scores") or self._score_columns):
             needs += [(predictions, "prediction", "--prediction, or give --score and --threshold")]
         if request.labels:
@@ -141,6 +145,10 @@ class Reading:
 
     def _may_be_wrapped(self, file: DataFile) -> bool:
         return isinstance(file, JsonLinesFile) and self._request.config is not None
+
+
+def _as_list(paths: str | list[str]) -> list[str]:
+    return [paths] if isinstance(paths, str) else paths
 
 
 def _not_among(classes: list[str], texts: Counter[str]) -> list[str]:

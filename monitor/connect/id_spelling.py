@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from os.path import commonprefix
 
 from monitor.config.task import TaskConfig
-from monitor.connect.sample import Decoded, Log, Sample, source_of
+from monitor.connect.sample import Decoded, Log, Sample
 from monitor.connect.survey import deadline_in, search, search_from
 
 _ENOUGH, _FEWEST_ALIKE = 2000, 10
@@ -44,7 +44,7 @@ def near_miss(config: TaskConfig, log: Log, labels: Sample, seconds: float) -> s
 
 
 def _ids(config: TaskConfig, log: Log, decoded: Decoded) -> Iterator[str]:
-    paths = source_of(config, log.stream).paths("id")
+    paths = config.source(log.stream).paths("id")
     for parts in zip(*(decoded.texts(path)[decoded.is_answer] for path in paths), strict=True):
         if None not in parts:
             yield " ".join(parts)

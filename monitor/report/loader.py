@@ -19,10 +19,10 @@ from monitor.decode.payloads import Payloads
 from monitor.errors import UserError
 from monitor.files.base import Batch
 from monitor.files.cells import as_text
-from monitor.report.problems import Account
+from monitor.files.decoder import FileDecoder
+from monitor.report.account import Account
 from monitor.report.progress import ShowProgress
 from monitor.report.spool import Spool
-from monitor.report.streams import FileDecoder
 from monitor.report.timeline import Rows
 
 Item = TypeVar("Item")
@@ -50,11 +50,12 @@ def _ahead(items: Iterator[Item]) -> Iterator[Item]:
 
 def _are_empty(batch: Batch, indexes: Array) -> Array:
     """Which of some rows have nothing in any column that is read."""
-    is_empty = np.full(len(indexes), not isinstance(batch.content, Payloads))
-    if not isinstance(batch.content, Payloads):
-        for column in batch.content.values():
-            cells = pc.ascii_trim_whitespace(as_text(column.take(indexes)).fill_null(""))
-            is_empty &= pc.equal(cells, "").to_numpy(zero_copy_only=False)
+    if isinstance(batch.content, Payloads):
+        return np.zeros(len(indexes), bool)
+    is_empty = np.ones(len(indexes), bool)
+    for column in batch.content.values():
+        cells = pc.ascii_trim_whitespace(as_text(column.take(indexes)).fill_null(""))
+        is_empty &= pc.equal(cells, "").to_numpy(zero_copy_only=False)
     return is_empty
 
 
@@ -73,7 +74,8 @@ class Loader:
     def load(self, show: ShowProgress) -> Rows:
         # A label that has its prediction's row and time is kept as one byte beside it.
         is_inline = self.is_joined and not self._labels.has("time")
-        for batch, block in self._blocks(self._predictions, show, self._labels.paths * is_inline):
+        label_paths = self._labels.paths if is_inline else []
+        for batch, block in self._blocks(self._predictions, show, label_paths):
             self.catalog.admit(block)
             is_kept = self._account_for(self._predictions, batch, block)
             labels = np.full(len(is_kept), NO_CLASS, np.uint8)
