@@ -51,6 +51,7 @@ class ClassFields:
     ) -> None:
         self._draft, self._samples, self._profiles = draft, samples, profiles
         self._width = 0  # Of an array with a score for each class.
+        self._score_paths: dict[str, str] = {}  # Or by class, where each has a field.
         self._needs_threshold = False
 
     def settle(self) -> None:
@@ -65,12 +66,14 @@ class ClassFields:
         if predicted is None:
             predicted = self._find_predictions(actual)
         try:
-            settle_classes(draft, predicted, actual, self._width)
+            settle_classes(draft, predicted, actual, self._width, len(self._score_paths))
         except UnclearClassesError as error:
             what = printable(error.problem)
             if len(actual) == 1:
                 raise UserError(f"{what}; name the other with --positive") from None
             raise self._lacks("labels", what) from None
+        if self._score_paths:
+            self._settle_score_paths()
         if self._needs_threshold or "threshold" in draft.given:
             self._settle_threshold()
         elif predicted and not draft.get(f"{_FIELDS}.scores"):
@@ -107,6 +110,8 @@ class ClassFields:
             doubt = f"the {role} could also be {list_some(f.path for f in options[1:])}"
         elif ranks and ranks[0] == _SURE_RANKS:
             doubt = f"only its name and its few values suggest that this is the {role}"
+        elif ranks and stream == "predictions" and len(options[0].values) == 1:
+            doubt = "it has the same value in every event that was sampled"
         paths = [field.path for field in options]
         self._draft.set(place, self._draft.choose(place, f"Which is the {role}?", paths, doubt))
 
@@ -148,38 +153,49 @@ class ClassFields:
         known = set(map(class_key, actual))
         own = self._draft.get("labels.fields.label") if self._is_one_source else None
         options = [field for field in class_fields(profile, "predictions") if field.path != own]
+        listing, listed = profile.listed_scores()
+        if listed:  # Its order may be fixed, so that the first entry is not the model's choice.
+            options = [field for field in options if not field.path.startswith(f"{listing}[")]
         options.sort(
             key=lambda f: (names.rank(f, patterns), known.isdisjoint(map(class_key, f.values)))
         )
         is_named = bool(options) and names.rank(options[0], patterns) < _SURE_RANKS
         is_given = f"{_FIELDS}.prediction" in self._draft.given
-        has_scores = self._find_class_scores(actual)
+        self._score_paths = listed or self._find_class_scores(actual)
+        has_scores = self._score_paths or self._width
         if is_given or is_named or not (has_scores or self._find_lone_score()):
             self._choose_class_field("predictions", options)
             return self._count("predictions")
         if profile.has("prediction"):  # It is not a class, so must not be read as one.
             self._draft.set(f"{_FIELDS}.prediction", NOWHERE)
-        return Counter()
+        return _count_highest(profile, listed) if listed else Counter()
 
     @property
     def _is_one_source(self) -> bool:
         logs = {sample.log.name for sample in self._samples.values()}
         return len(logs) == 1 and not self._draft.get("labels.unless")
 
-    def _find_class_scores(self, classes: Iterable[str]) -> bool:
-        fields, place = self._profiles["predictions"].fields, f"{_FIELDS}.scores"
+    def _find_class_scores(self, classes: Iterable[str]) -> dict[str, str]:
+        """The path of each, unless they are in one array or nowhere."""
+        fields = self._profiles["predictions"].fields
         patterns = (*names.SCORE, *names.CLASS_FIELDS["predictions"])
         if arrays := names.named((f for f in fields if len(f.lengths) == 1), patterns):
             self._width = next(iter(arrays[0].lengths))
-            self._draft.set(place, arrays[0].path)
-            return True
+            self._draft.set(f"{_FIELDS}.scores", arrays[0].path)
+            return {}
         fractions = [field for field in fields if field.is_fraction]
         endings = {name: re.escape("_".join(words_of(name))) for name in classes}
         found = {n: names.named(fractions, [f"(.*_)?{end}"]) for n, end in endings.items()}
         if len(found) < 2 or not all(found.values()):
-            return False
-        self._draft.set(place, {name: each[0].path for name, each in found.items()})
-        return True
+            return {}
+        return {name: each[0].path for name, each in found.items()}
+
+    def _settle_score_paths(self) -> None:
+        """Their keys must be classes, so they wait until those and their aliases are known."""
+        config = self._draft.config()
+        aliases = config.labels.aliases | config.predictions.aliases
+        paths = {aliases.get(name, name): path for name, path in self._score_paths.items()}
+        self._draft.set(f"{_FIELDS}.scores", paths)
 
     def _score_fields(self) -> list[Field]:
         fields = self._profiles["predictions"].fields
@@ -222,6 +238,15 @@ class ClassFields:
         if len(high) and len(low) and np.median(low) >= np.quantile(high, 0.05):
             comment = f"{options[0].path} is not read: it is not the positive class's score."
             draft.set(place, NOWHERE, comment)
+
+
+def _count_highest(profile: Profile, paths: Mapping[str, str]) -> Counter[str]:
+    """How often each class has the highest score, and once more, so that none is missed."""
+    counts = Counter(paths.keys())
+    for message in profile.messages:
+        if scores := {n: as_number(str(message[p][0])) for n, p in paths.items() if p in message}:
+            counts[max(scores, key=lambda name: scores[name] or 0)] += 1
+    return counts
 
 
 def _is_finite(text: str) -> bool:

@@ -18,12 +18,16 @@ from monitor.connect.draft import Draft
 _FEW = 10
 
 
-def settle_classes(draft: Draft, predicted: Counter[str], actual: Counter[str], width: int) -> None:
-    """`width` is that of an array of class scores, or 0. Raises UnclearClassesError."""
+def settle_classes(
+    draft: Draft, predicted: Counter[str], actual: Counter[str], width: int, score_fields: int
+) -> None:
+    """Class scores come in an array of that `width`, or in so many fields; either may be 0.
+
+    Raises UnclearClassesError.
+    """
     if width and not predicted and set(actual) <= set(map(str, range(width))):
         predicted = Counter(map(str, range(width)))
-    scores = draft.get("predictions.fields.scores")
-    answers = max(width, len(_by_class(predicted)), len(scores) if isinstance(scores, dict) else 0)
+    answers = max(width, score_fields, len(_by_class(predicted)))
     if answers == len(_by_class(actual)) > 2:  # The model has a class for each, even "unknown".
         predicted = predicted or actual
     else:

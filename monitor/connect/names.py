@@ -40,11 +40,11 @@ LABEL_EVENT = re.compile("label|truth|actual|outcome|review|feedback|disput|char
 
 _POSITIVE = re.compile(
     "1|true|yes|y|pos(itive)?|fraud(ulent)?|spam|churn(ed)?|chargeback|default(ed)?|anomal(y|ous)"
-    "|toxic|malicious|abus(e|ive)|click(ed)?|converted|defect(ive)?|malignant"
+    "|toxic|malicious|abus(e|ive)|click(ed)?|converted|defect(ive)?|malignant|label_1"
 )
 _NEGATIVE = re.compile(
     "0|-1|false|no|n|neg(ative)?|legit(imate)?|ham|normal|benign|ok|clean|genuine|settled|none"
-    "|(not|non|no)_.*"
+    "|label_0|(not|non|no)_.*"
 )
 
 

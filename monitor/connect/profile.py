@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 from kafka.record.util import decode_varint
 
 from monitor.config.envelopes import Envelope
@@ -22,9 +23,13 @@ from monitor.files.cells import as_text
 _MESSAGES, _MOST_FIELDS, _MOST_ROWS, _DEEPEST = 2000, 2000, 8, 8
 _FEWEST_GRADES = 10
 _PLAIN_KEY = re.compile(r"(?![$=.\s])[^\[\]|\x00-\x1f\x7f-\x9f]{1,100}(?<![.\s])")
+_CLASS_KEY = re.compile(r"(?i)label|(class|category)(_?name)?|name")
+_SCORE_KEY = re.compile(r"(?i)score|confidence|prob(a|ability)?")
+_LISTED_SCORE = re.compile(r"(?P<list>.*)\[\w+=(?P<name>.*)\]\.(?P<key>\w+)")
 _BATCHES = frozenset(["predictions", "labels"])
 
-Message = dict[str, list[str | tuple[str, ...]]]  # A value for each row. A tuple is an array.
+Value = str | tuple[str, ...]  # A tuple is an array.
+Message = dict[str, list[Value]]  # By path, a value for each row.
 
 
 def words_of(name: str) -> list[str]:
@@ -94,6 +99,17 @@ class Profile:
             re.match(rf"(?i){path}($|[.\[])", name) for each in self.messages for name in each
         )
 
+    def listed_scores(self) -> tuple[str, dict[str, str]]:
+        """The path of a list that always has every class's score, and that of each score."""
+        messages = {each.path: each.messages for each in self.fields}
+        found = list(filter(None, map(_LISTED_SCORE.fullmatch, messages)))
+        found = [match for match in found if match["list"] == found[0]["list"]]
+        if found and all(
+            messages[m[0]] == messages.get(f"{m['list']}[0].{m['key']}") for m in found
+        ):
+            return found[0]["list"], {match["name"]: match[0] for match in found}
+        return "", {}
+
 
 def read_messages(sample: Sample, envelope: Envelope) -> Iterator[Message]:
     """Some that are spread over the sample."""
@@ -110,13 +126,13 @@ def read_messages(sample: Sample, envelope: Envelope) -> Iterator[Message]:
             yield {name: [cell] for name, cell in zip(names, row, strict=True) if cell}
 
 
-def _cells(column: object) -> list[str | tuple[str, ...]]:
+def _cells(column: pa.Array) -> list[Value]:
     try:
         texts = [
             str(raw or b"", errors="replace") for raw in as_text(column).cast("binary").tolist()
         ]
     except (ValueError, NotImplementedError):
-        return [""] * len(column)  # type: ignore[arg-type]
+        return [""] * len(column)
     return [tuple(text.split(",")) if text.startswith("[") else text.strip() for text in texts]
 
 
@@ -166,6 +182,17 @@ def _is_batch(path: str, rows: list[object], siblings: Iterable[str]) -> bool:
     return has_ids or not path or path.rpartition(".")[2] in _BATCHES
 
 
+def _listed_scores(entries: list[object], path: str) -> Iterator[tuple[str, list[Value]]]:
+    """Of a list like [{"label": "cat", "score": 0.9}, ...]: the path to each class's score."""
+    for entry in entries:
+        if not isinstance(entry, dict):
+            return
+        name = next(filter(_CLASS_KEY.fullmatch, entry), None)
+        score = next(filter(_SCORE_KEY.fullmatch, entry), None)
+        if name and score and _PLAIN_KEY.fullmatch(str(entry[name])):
+            yield f"{path}[{name}={entry[name]}].{score}", [str(entry[score])]
+
+
 def _walk(value: object, path: str, message: Message, siblings: Iterable[str] = ()) -> None:
     if len(message) > _MOST_FIELDS or path.count(".") + path.count("[") > _DEEPEST:
         return
@@ -178,6 +205,7 @@ def _walk(value: object, path: str, message: Message, siblings: Iterable[str] = 
                 _walk(row, f"{path}[*]", message)
         elif len(value) == 1 or isinstance(value[0], dict | list):
             _walk(value[0], f"{path}[0]", message)
+            message.update(_listed_scores(value, path) if len(value) > 1 else ())
         elif path:
             message[path].append(tuple(map(str, value)))
     elif path and isinstance(value, str | bool):

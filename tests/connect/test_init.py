@@ -29,6 +29,11 @@ def score(n, predicted):
     return round(0.1 + 0.6 * predicted + n / 2000, 4)
 
 
+def listed(names, best):
+    """As Hugging Face's pipelines give every class's score."""
+    return [{"label": name, "score": 0.8 if k == best else 0.1} for k, name in enumerate(names)]
+
+
 @pytest.fixture
 def init(cli):
     def run(*flags, predictions=prediction, labels=label):
@@ -161,6 +166,10 @@ def test_a_confidence_is_not_taken_for_the_positive_class_s_score(init):
         (lambda c: {"probs": [0.8 if c == k else 0.1 for k in range(3)]}, {"classes"}),
         (lambda c: {f"p_{a}": 0.8 if c == k else 0.1 for k, a in enumerate(ANIMALS)}, set()),
         (lambda c: {"prediction": c}, {"predictions.aliases"}),
+        (lambda c: {"prediction": ANIMALS[c]} | {f"p_{a}": 0.3 for a in ANIMALS}, set()),
+        (lambda c: {"output": listed(ANIMALS, c)}, set()),
+        (lambda c: {"output": listed(range(3), c)}, {"predictions.aliases"}),
+        (lambda c: {"top": [listed(ANIMALS, c)[k] for k in (c, c - 1)]}, set()),
     ],
 )
 def test_several_classes(answer, guesses, init, cli):
@@ -171,6 +180,15 @@ def test_several_classes(answer, guesses, init, cli):
     assert (result.task.classes, result.guesses) == (tuple(ANIMALS), guesses)
     flags = ["--labels", "l.jsonl", "--config", "recallwatch.yaml", "--format", "json"]
     assert json.loads(cli("report", "p.jsonl", *flags).out)["models"][0]["total"]["accuracy"] == 1
+
+
+@pytest.mark.parametrize("names", [["NEGATIVE", "POSITIVE"], ["LABEL_0", "LABEL_1"]])
+def test_the_first_of_a_list_in_fixed_order_is_not_taken_for_the_prediction(names, init, cli):
+    init(predictions=lambda n, p: {"id": f"zq{n}", "output": listed(names, p)})
+    flags = ["--labels", "l.jsonl", "--config", "recallwatch.yaml", "--format", "json"]
+    total = json.loads(cli("report", "p.jsonl", *flags).out)["models"][0]["total"]
+    hits = sum(p and a for p, a in zip(PREDICTED, ACTUAL, strict=True))
+    assert total["recall"] == pytest.approx(hits / sum(ACTUAL))
 
 
 def test_fields_with_default_names_and_other_meanings_are_not_misread(init):
