@@ -38,9 +38,7 @@ def add_to(commands: Commands) -> None:
     cut("--every", dest="every_ms", metavar="SPAN", type=span, help="a row for each 1h, 7d or such")
     add("--format", choices=("table", "json", "html"), help="default: table, or as --output ends")
     add("-o", "--output", metavar="FILE", type=Path, help="write here, and not to standard output")
-    add(
-        "--fail-on-alert", action="store_true", help="fail if an alert fired, but for feed warnings"
-    )
+    add("--fail-on-alert", action="store_true", help="fail on any alert but a feed's warning")
     add("--step", metavar="N", type=count, help="judge alerts every N rows (default: 500 times)")
 
     columns = report.add_argument_group(

@@ -1,6 +1,5 @@
 """Works out where the classes and scores are, what the classes are, and which is positive."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
@@ -15,7 +14,7 @@ from monitor.connect import names
 from monitor.connect.classes import settle_classes
 from monitor.connect.draft import Draft
 from monitor.connect.ids import is_time
-from monitor.connect.profile import Field, Profile, as_number, words_of
+from monitor.connect.profile import Field, Profile, as_number
 from monitor.connect.sample import Sample
 from monitor.decode.fields import Fields
 from monitor.decode.members import split
@@ -184,8 +183,7 @@ class ClassFields:
             self._draft.set(f"{_FIELDS}.scores", arrays[0].path)
             return {}
         fractions = [field for field in fields if field.is_fraction]
-        endings = {name: re.escape("_".join(words_of(name))) for name in classes}
-        found = {n: names.named(fractions, [f"(.*_)?{end}"]) for n, end in endings.items()}
+        found = {name: names.named(fractions, names.score_of(name)) for name in classes}
         if len(found) < 2 or not all(found.values()):
             return {}
         return {name: each[0].path for name, each in found.items()}

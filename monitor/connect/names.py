@@ -60,6 +60,13 @@ def named(fields: Iterable[Field], patterns: Sequence[str]) -> list[Field]:
     return sorted(found, key=lambda f: (rank(f, patterns), f.path[0] == "$", len(f.name)))
 
 
+def score_of(class_name: str) -> tuple[str, ...]:
+    """What a field with that class's score is called. A feature such as x_1 must not pass."""
+    name = re.escape("_".join(words_of(class_name)))
+    score = "(scores?|prob[a-z]*|p|confidences?|logits?|pred[a-z]*|outputs?|results?)"
+    return rf"(.*_)?({score}_(class_)?{name}|{name}_{score})", name
+
+
 def leaning(name: str) -> int:
     """1 for the name of a positive class, -1 for a negative one, and else 0."""
     folded = name.strip() if name.strip() == "-1" else "_".join(words_of(name))

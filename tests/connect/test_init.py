@@ -153,6 +153,13 @@ def test_a_fact_about_the_prediction_is_not_taken_for_it(init):
     assert (result.task.predictions.fields.prediction, result.task.threshold) == ("prediction", 0.5)
 
 
+def test_numbered_features_are_not_taken_for_the_scores_of_classes_0_and_1(init):
+    result = init(
+        predictions=lambda n, p: {"id": f"zq{n}", "score": score(n, p), "x_0": 0.4, "x_1": n / 7}
+    )
+    assert (result.task.predictions.fields.scores, result.task.threshold) == (None, 0.5)
+
+
 def test_a_confidence_is_not_taken_for_the_positive_class_s_score(init):
     result = init(predictions=lambda n, p: prediction(n, p) | {"score": 0.6 + n / 1001})
     assert result.task.predictions.fields.score == "(none)"
