@@ -98,22 +98,17 @@ def test_outside_data_gives_the_known_results_in_prometheus(
 def test_a_recall_drop_fires_in_prometheus_and_outlives_a_kill(
     broker, topics, new_daemon, start_prometheus, promtool
 ):
-    task = topics.task(alerts=RECALL_FLOOR, segments=["region"])
+    task, model = topics.task(alerts=RECALL_FLOOR, segments=["region"]), 'a "b"\\\nc'
+    task["predictions"]["fields"] = {"model": f"={model}"}
     daemon = new_daemon({"fraud": task}, broker).start()
     prometheus = start_prometheus(daemon)
-
-    def send(matrix, prefix):
-        events = events_for(matrix, prefix, model='a "b"\\\n', region="eu")
-        for stream, part in zip(("predictions", "labels"), events, strict=True):
-            topics.send(topic_of(task, stream), part)
-
-    send(binary_matrix(tp=90, fn=10, fp=5, tn=400), "healthy")
+    topics.score(task, binary_matrix(tp=90, fn=10, fp=5, tn=400), "healthy")
     eventually(lambda: prometheus.value('recallwatch_recall{window="1h"}') == 0.9)
     assert prometheus.value("recallwatch_alert_firing") == 0
-    send(binary_matrix(tp=0, fn=100, fp=0, tn=0), "broken")
+    topics.score(task, binary_matrix(tp=0, fn=100, fp=0, tn=0), "broken")
     eventually(lambda: prometheus.value('recallwatch_recall{window="1h"}') == 0.45)
     ((labels, firing),) = prometheus.query("recallwatch_alert_firing")
-    assert (firing, labels["model"], labels["alert"]) == (1, 'a "b"\\\n', "recall_below_0.8")
+    assert (firing, labels["model"], labels["alert"]) == (1, model, "recall_below_0.8")
 
     daemon.kill()
     scrape = daemon.start().scrape()
@@ -125,7 +120,7 @@ def test_a_recall_drop_fires_in_prometheus_and_outlives_a_kill(
     )
     assert (lint.returncode, lint.stdout + lint.stderr) == (0, "")
 
-    send(binary_matrix(tp=900, fn=0, fp=0, tn=0), "mended")
+    topics.score(task, binary_matrix(tp=900, fn=0, fp=0, tn=0), "mended")
     eventually(lambda: daemon.scrape().value("alert_firing") == 0)
     assert [entry["reason"] for entry in daemon.logs("alert resolved")] == ["recovered"]
 

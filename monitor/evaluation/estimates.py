@@ -128,23 +128,25 @@ def _whose_misses(known: _Cells, asked: _Cells, size: int) -> Array:
     return np.asarray(shares / shares.sum(axis=0))
 
 
-def as_matrices(expected: Array) -> Matrices:
-    """From a stack of expected matrices."""
-    rows, actual, predicted = np.indices(expected.shape).reshape(3, -1)
-    complete = np.zeros(expected.shape[:2], bool)
-    return Matrices.of_cells(rows, actual, predicted, expected.ravel(), complete)
+def as_matrices(expected: list[Array | None], size: int) -> Matrices:
+    """One that is None is empty, and so has no ratios."""
+    stack = np.reshape(
+        [np.zeros((size, size)) if m is None else m for m in expected], (-1, size, size)
+    )
+    rows, actual, predicted = np.indices(stack.shape).reshape(3, -1)
+    complete = np.zeros(stack.shape[:2], bool)
+    return Matrices.of_cells(rows, actual, predicted, stack.ravel(), complete)
 
 
 def describe_estimates(scoring: Scoring, expected: list[Array | None]) -> list[Json | None]:
-    size = len(scoring.classes)
-    stack = np.array([np.zeros((size, size)) if one is None else one for one in expected])
-    matrices = as_matrices(stack.reshape(-1, size, size))
+    matrices = as_matrices(expected, len(scoring.classes))
     headlines = {metric: plain(scoring.headline(matrices, metric)) for metric in BASIC_RATIOS}
     ratios = {metric: plain(matrices.ratio(metric)) for metric in BASIC_RATIOS}
+    predictions = matrices.pairs.tolist()
 
     def describe(row: int) -> Json:
         estimate: Json = {metric: values[row] for metric, values in headlines.items()}
-        estimate["predictions"] = round(stack[row].sum())
+        estimate["predictions"] = round(predictions[row])
         if scoring.positive is None:
             estimate["classes"] = {
                 scoring.classes[code]: {metric: ratios[metric][row][code] for metric in ratios}

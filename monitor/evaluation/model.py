@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.config.alerts import DropRule
-from monitor.core.alerts.notice import alert_id
+from monitor.core.alerts.notice import alerts_on
 from monitor.core.counts import KEYS, NO_COUNTS, SCORE, WHOLE, part_of, split_cell, split_group
 from monitor.core.jit import Array
 from monitor.core.ranking import Ranking
@@ -92,15 +92,13 @@ def _segments(scoring: Scoring, counts: Array, code: int, is_immature: bool) -> 
 
 
 def _baselines(snapshot: Snapshot, code: int) -> list[Json]:
-    config, series = snapshot.config, snapshot.ledger.names.series[code]
     return [
         {
             "alert": rule.title,
             "metric": rule.metric,
-            "class": name,
-            "value": plain(snapshot.baseline(rule, alert_id(rule, series, name))),
+            "class": key.class_name,
+            "value": plain(snapshot.baseline(rule, key)),
         }
-        for rule in config.alerts
-        if isinstance(rule, DropRule) and rule.covers(series.model)
-        for name in config.watched_classes(rule)
+        for rule, key in alerts_on(snapshot.config, snapshot.ledger.names.series[code])
+        if isinstance(rule, DropRule)
     ]

@@ -1,5 +1,5 @@
-"""The status page's files, and the report that is made of the same modules."""
+"""The status page and the HTML report, which are drawn by the same scripts."""
 
-from monitor.page.standalone import report_html
+from monitor.page.bundle import report_html, status_html
 
-__all__ = ["report_html"]
+__all__ = ["report_html", "status_html"]

@@ -12,47 +12,45 @@ from aiohttp import web
 from pydantic import SecretStr
 
 from monitor.config.web import WebConfig
-from monitor.web.writes import RefusalError
+from monitor.web.refusals import RefusalError
 
 # Nobody can register a name under these.
 _PRIVATE_HOSTS = ("*.localhost", "*.local", "*.internal", "*.svc")
 
 
-def refusal_of(config: WebConfig, request: web.Request) -> RefusalError | None:
-    """Why the request may not be served, if it may not."""
-    judge = _judge_read if request.method in ("GET", "HEAD") else _judge_write
-    return judge(config, request)
+def check_access(config: WebConfig, request: web.Request) -> None:
+    """Raises RefusalError if the request may not be served."""
+    (_check_read if request.method in ("GET", "HEAD") else _check_write)(config, request)
 
 
-def _judge_read(config: WebConfig, request: web.Request) -> RefusalError | None:
+def _check_read(config: WebConfig, request: web.Request) -> None:
     if _holds(request, config.read_token) or _holds(request, config.token):
-        return None
-    if config.is_open_to_read:
-        return _judge_host(config, request)
-    return RefusalError(
-        HTTPStatus.UNAUTHORIZED,
-        "give the config's web.read_token or web.token, as a bearer token or as the password",
-        **{"WWW-Authenticate": 'Basic realm="recallwatch", charset="UTF-8"'},
-    )
+        return
+    if not config.is_open_to_read:
+        raise RefusalError(
+            HTTPStatus.UNAUTHORIZED,
+            "give the config's web.read_token or web.token, as a bearer token or as the password",
+            {"WWW-Authenticate": 'Basic realm="recallwatch", charset="UTF-8"'},
+        )
+    _check_host(config, request)
 
 
-def _judge_write(config: WebConfig, request: web.Request) -> RefusalError | None:
+def _check_write(config: WebConfig, request: web.Request) -> None:
     # Any web page can make its reader's browser post here, with a password that it remembers.
     if "Origin" in request.headers and not (config.token and _credential(request)[0] == "bearer"):
-        return RefusalError(HTTPStatus.FORBIDDEN, "a web page may not use this route")
+        raise RefusalError(HTTPStatus.FORBIDDEN, "a web page may not use this route")
     if config.is_open_to_write:
-        return _judge_host(config, request)
-    if config.token is None:
-        return RefusalError(HTTPStatus.FORBIDDEN, "set web.token to use this route")
-    if _holds(request, config.token):
-        return None
-    if _holds(request, config.read_token):
-        return RefusalError(HTTPStatus.FORBIDDEN, "web.read_token only reads; use web.token")
-    return RefusalError(
-        HTTPStatus.UNAUTHORIZED,
-        "send the header Authorization: Bearer TOKEN, with the config's web.token",
-        **{"WWW-Authenticate": "Bearer"},
-    )
+        _check_host(config, request)
+    elif config.token is None:
+        raise RefusalError(HTTPStatus.FORBIDDEN, "set web.token to use this route")
+    elif not _holds(request, config.token):
+        if _holds(request, config.read_token):
+            raise RefusalError(HTTPStatus.FORBIDDEN, "web.read_token only reads; use web.token")
+        raise RefusalError(
+            HTTPStatus.UNAUTHORIZED,
+            "send the header Authorization: Bearer TOKEN, with the config's web.token",
+            {"WWW-Authenticate": "Bearer"},
+        )
 
 
 def _credential(request: web.Request) -> tuple[str, bytes]:
@@ -74,12 +72,11 @@ def _holds(request: web.Request, token: SecretStr | None) -> bool:
     return hmac.compare_digest(given, token.get_secret_value().strip().encode(errors="replace"))
 
 
-def _judge_host(config: WebConfig, request: web.Request) -> RefusalError | None:
+def _check_host(config: WebConfig, request: web.Request) -> None:
     """A web page could point its own name at this address, and then read what we answer."""
-    if _is_ours(config, request.headers.get("Host", "localhost")):
-        return None
-    message = "this host name is not known as the daemon's; add it to web.allowed_hosts"
-    return RefusalError(HTTPStatus.FORBIDDEN, message)
+    if not _is_ours(config, request.headers.get("Host", "localhost")):
+        message = "this host name is not known as the daemon's; add it to web.allowed_hosts"
+        raise RefusalError(HTTPStatus.FORBIDDEN, message)
 
 
 def _is_ours(config: WebConfig, authority: str) -> bool:

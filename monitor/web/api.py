@@ -1,10 +1,9 @@
-"""The read-only JSON routes."""
+"""The JSON routes, but for those that take events."""
 
 import asyncio
 import json
 import math
 from collections.abc import Callable, Collection, Mapping
-from functools import partial
 from http import HTTPStatus
 
 from aiohttp import web
@@ -15,28 +14,42 @@ from monitor.core.snapshot import Snapshot
 from monitor.evaluation.live import describe_briefly, describe_firing, describe_window
 from monitor.evaluation.model import Question
 from monitor.evaluation.scoring import Json
+from monitor.rejections import RejectionLog
 from monitor.web.board import Board
-from monitor.web.writes import RefusalError, find_watch
+from monitor.web.refusals import RefusalError, find_watch, until_saved
 
-_PARAMETERS = ("model", "version", "window", *Question._fields)
+_EVALUATION_PARAMETERS = ("model", "version", "window", *Question._fields)
+_BASELINE_FILTERS = ("model", "version", "metric", "class", "segment", "value")
 _MOST_LISTED = 20
 
 
 def add_api_routes(app: web.Application, board: Board) -> None:
     async def tasks(_: web.Request) -> web.Response:
-        return await _answer(partial(_tasks, board))
+        return await _answer(lambda: _tasks(board))
 
     async def evaluation(request: web.Request) -> web.Response:
-        name = request.match_info["task"]
-        return await _answer(
-            partial(_evaluation, name, find_watch(board, name).snapshot, request.query)
-        )
+        snapshot, task = find_watch(board, request).snapshot, request.match_info["task"]
+        return await _answer(lambda: {"task": task, **_evaluation(snapshot, request.query)})
+
+    async def rejections(request: web.Request) -> web.Response:
+        return web.json_response(_rejections(find_watch(board, request).rejections))
+
+    async def reset_baselines(request: web.Request) -> web.Response:
+        watch, wanted = find_watch(board, request), dict(request.query)
+        _refuse_others(wanted, _BASELINE_FILTERS)
+        resetting = watch.reset_baselines(lambda key: wanted.items() <= key.labels().items())
+        if not (reset := await until_saved(resetting)):
+            raise RefusalError(HTTPStatus.NOT_FOUND, "no learned baseline matches")
+        return web.json_response({"reset": reset})
 
     app.router.add_get("/api/v1/tasks", tasks)
     app.router.add_get("/api/v1/tasks/{task}/evaluation", evaluation)
+    app.router.add_get("/api/v1/tasks/{task}/rejections", rejections)
+    app.router.add_post("/api/v1/tasks/{task}/baselines/reset", reset_baselines)
 
 
 async def _answer(describe: Callable[[], Json]) -> web.Response:
+    """On another thread, so that events are taken meanwhile."""
     text = await asyncio.to_thread(lambda: json.dumps(describe(), allow_nan=False))
     return web.json_response(text=text)
 
@@ -70,21 +83,42 @@ def _progress(snapshot: Snapshot | None) -> Json:
     }
 
 
-def _evaluation(task: str, snapshot: Snapshot, query: Mapping[str, str]) -> Json:
-    if unknown := sorted(query.keys() - set(_PARAMETERS)):
-        message = f"{unknown[0]} is not a parameter; use {', '.join(_PARAMETERS)}"
-        raise RefusalError(HTTPStatus.BAD_REQUEST, message)
+def _evaluation(snapshot: Snapshot, query: Mapping[str, str]) -> Json:
+    _refuse_others(query, _EVALUATION_PARAMETERS)
     question = Question(_number(query, "threshold"), _number(query, "target_recall", 0, 1))
     longest = max(snapshot.config.windows, key=lambda window: (not window.delay_ms, window.span_ms))
     view = snapshot.windows[_choose(query, "window", snapshot.windows, longest.name)]
     if not view.series:
-        raise RefusalError(HTTPStatus.NOT_FOUND, f"{task} has no recent predictions")
+        raise RefusalError(HTTPStatus.NOT_FOUND, "the task has no recent predictions")
     models = sorted({series.model for series in view.series.values()})
     model = _choose(query, "model", models, models[0] if len(models) == 1 else None)
     codes = {series.version: code for code, series in view.series.items() if series.model == model}
     latest = max(codes, key=lambda version: snapshot.ledger.predicted_ms[codes[version]][::-1])
     code = codes[_choose(query, "version", codes, latest)]
-    return {"task": task, **describe_window(snapshot, view, code, question)}
+    return describe_window(snapshot, view, code, question)
+
+
+def _rejections(log: RejectionLog) -> Json:
+    kinds = [
+        {
+            "stream": stream,
+            "cause": cause.name,
+            "events": rejected.events,
+            "last_at": format_time(rejected.last_ms),
+            "examples": [
+                {"at": format_time(at_ms), **place, "detail": detail}
+                for at_ms, place, detail in rejected.examples
+            ],
+        }
+        for (stream, cause), rejected in log.recent.items()
+    ]
+    return {"rejections": kinds}
+
+
+def _refuse_others(query: Mapping[str, str], known: Collection[str]) -> None:
+    if unknown := query.keys() - known:
+        message = f"{min(unknown)} is not a parameter; use {', '.join(known)}"
+        raise RefusalError(HTTPStatus.BAD_REQUEST, message)
 
 
 def _choose(query: Mapping[str, str], key: str, known: Collection[str], default: str | None) -> str:

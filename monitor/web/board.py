@@ -9,6 +9,7 @@ from monitor.status import Status
 from monitor.watch import Watch
 
 WEDGED_AFTER_S = 45.0
+WEDGED = "the main loop has stopped turning"
 
 
 class Board:
@@ -36,7 +37,7 @@ class Board:
     def problems(self, may_be_stale: bool = False) -> dict[str, str]:
         """Why each task that is not ready is not."""
         if self.is_wedged:
-            return dict.fromkeys(self.config.tasks, "the main loop has stopped turning")
+            return dict.fromkeys(self.config.tasks, WEDGED)
         statuses = self.statuses()
         if may_be_stale:
             statuses = {name: replace(status, is_stale=False) for name, status in statuses.items()}

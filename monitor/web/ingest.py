@@ -5,7 +5,6 @@ import gzip
 import io
 import zlib
 from http import HTTPStatus
-from typing import cast
 
 import numpy as np
 from aiohttp import web
@@ -18,14 +17,13 @@ from monitor.decode.mapping import TooManyEventsError
 from monitor.solo import SoloWatch
 from monitor.sources.http_body import MAX_BODY_EVENTS, BadBodyError, split_body, with_headers
 from monitor.web.board import Board
-from monitor.web.writes import RefusalError, find_watch, retry_later, until_saved
+from monitor.web.refusals import RefusalError, find_watch, retry_later, until_saved
 
 MAX_BODY_BYTES = 16 << 20
 BODY_TIMEOUT_S = 30.0
 # Of bodies being read and events being saved, over all requests.
 MAX_BYTES_IN_FLIGHT = 256 << 20
 MAX_LISTED_REJECTIONS = 1000
-_TOO_LARGE = f"the body is over {MAX_BODY_BYTES} bytes; send it in parts"
 
 
 class Ingest:
@@ -33,13 +31,12 @@ class Ingest:
         self._board = board
         self._bytes_in_flight = 0
 
-    async def handle(self, request: web.Request) -> web.Response:
-        stream = cast(Stream, request.match_info["stream"])
+    async def handle(self, stream: Stream, request: web.Request) -> web.Response:
         body = bytearray()
         try:
-            self._find_watch(request.match_info["task"], stream)
+            self._find_watch(request, stream)  # To refuse before the body is read.
             await self._read(request, body)
-            watch = self._find_watch(request.match_info["task"], stream)
+            watch = self._find_watch(request, stream)  # A reload may have replaced it.
             encoding = request.headers.get("Content-Encoding", "identity").lower()
             block = _decode(watch.decoders[stream], request, _unzip(body, encoding))
             await until_saved(watch.submit(stream, block))
@@ -47,23 +44,21 @@ class Ingest:
         finally:
             self._bytes_in_flight -= len(body)
 
-    def _find_watch(self, task: str, stream: Stream) -> SoloWatch:
-        watch = find_watch(self._board, task)
+    def _find_watch(self, request: web.Request, stream: Stream) -> SoloWatch:
+        watch, task = find_watch(self._board, request), request.match_info["task"]
         if topic := watch.config.topics.get(stream):
             raise RefusalError(HTTPStatus.CONFLICT, f"{task} reads its {stream} from topic {topic}")
         assert isinstance(watch, SoloWatch)  # A cluster has a topic for every stream.
         return watch
 
     async def _read(self, request: web.Request, body: bytearray) -> None:
-        if (request.content_length or 0) > MAX_BODY_BYTES:
-            raise RefusalError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, _TOO_LARGE)
+        _check_size(request.content_length or 0)
         try:
             async with asyncio.timeout(BODY_TIMEOUT_S):
                 async for part in request.content.iter_any():
                     body += part
                     self._bytes_in_flight += len(part)
-                    if len(body) > MAX_BODY_BYTES:
-                        raise RefusalError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, _TOO_LARGE)
+                    _check_size(len(body))
                     if self._bytes_in_flight > MAX_BYTES_IN_FLIGHT:
                         raise retry_later("too many events are being sent at once")
         except TimeoutError:
@@ -72,6 +67,12 @@ class Ingest:
         except (web.RequestPayloadError, HttpProcessingError):
             message = "the body does not match its stated length"
             raise RefusalError(HTTPStatus.BAD_REQUEST, message) from None
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        message = f"the body is over {MAX_BODY_BYTES} bytes; send it in parts"
+        raise RefusalError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
 
 
 def _unzip(body: bytearray, encoding: str) -> bytes:
@@ -83,8 +84,7 @@ def _unzip(body: bytearray, encoding: str) -> bytes:
         unzipped = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_BODY_BYTES + 1)
     except (OSError, EOFError, zlib.error):
         raise RefusalError(HTTPStatus.BAD_REQUEST, "the body is not one whole gzip file") from None
-    if len(unzipped) > MAX_BODY_BYTES:
-        raise RefusalError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, _TOO_LARGE)
+    _check_size(len(unzipped))
     return unzipped
 
 

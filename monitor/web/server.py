@@ -12,32 +12,35 @@ from aiohttp.typedefs import Handler
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from structlog.typing import FilteringBoundLogger
 
+from monitor.config.task import STREAMS
 from monitor.errors import UserError
-from monitor.web.access import refusal_of
+from monitor.web.access import check_access
 from monitor.web.api import add_api_routes
-from monitor.web.baselines import reset_baselines
-from monitor.web.board import Board
+from monitor.web.board import WEDGED, Board
 from monitor.web.connections import Gate
 from monitor.web.ingest import Ingest
-from monitor.web.metrics import Scraper
-from monitor.web.rejections import list_rejections
-from monitor.web.status_page import add_page_routes
-from monitor.web.writes import RefusalError
+from monitor.web.metrics.scraper import Scraper
+from monitor.web.refusals import RefusalError
+from monitor.web.status_page import add_status_page
 
 # Longer than the 60 seconds for which load balancers commonly keep an idle connection.
 IDLE_CONNECTION_S = 75.0
 # Leaves descriptors for the state under the usual limit of 1,024.
 MAX_CONNECTIONS = 512
 _PROBES = ("/-/healthy", "/-/ready")
+_SAFE_HEADERS = {
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
 
 
 async def _add_safe_headers(_: web.Request, response: web.StreamResponse) -> None:
-    response.headers["X-Content-Type-Options"] = "nosniff"
-    response.headers.setdefault("Cache-Control", "no-store")
+    response.headers.update(_SAFE_HEADERS)
 
 
 def _build_app(board: Board, log: FilteringBoundLogger) -> web.Application:
-    scraper = Scraper(board)
+    scraper, ingest = Scraper(board), Ingest(board)
 
     async def metrics(_: web.Request) -> web.Response:
         body = await asyncio.to_thread(scraper.scrape)
@@ -45,44 +48,39 @@ def _build_app(board: Board, log: FilteringBoundLogger) -> web.Application:
 
     async def healthy(_: web.Request) -> web.Response:
         if board.is_wedged:
-            return web.Response(status=503, text="the main loop has stopped turning\n")
+            return web.Response(status=503, text=f"{WEDGED}\n")
         return web.Response(text="healthy\n")
 
     async def ready(request: web.Request) -> web.Response:
         problems = board.problems(may_be_stale=request.query.get("stale") == "ok")
         reasons = "".join(f"{task}: {problem}\n" for task, problem in problems.items())
-        if reasons and refusal_of(board.config.web, request):
-            reasons = "not ready\n"  # The reasons name tasks, brokers and files.
+        try:
+            check_access(board.config.web, request)
+        except RefusalError:
+            reasons = reasons and "not ready\n"  # The reasons name tasks, brokers and files.
         return web.Response(status=503 if reasons else 200, text=reasons or "ready\n")
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.path not in _PROBES and (refusal := refusal_of(board.config.web, request)):
-            return refusal.response
-        return await handler(request)
-
-    @web.middleware
-    async def answer_faults(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
+            if request.path not in _PROBES:
+                check_access(board.config.web, request)
             return await handler(request)
-        except RefusalError as refusal:
-            return refusal.response
         except (web.HTTPException, ConnectionError):
             raise
         except Exception:
             log.exception("request failed", path=request.path)
             raise
 
-    app = web.Application(middlewares=[answer_faults, guard])
+    app = web.Application(middlewares=[guard])
     app.on_response_prepare.append(_add_safe_headers)
-    add_page_routes(app, board)
-    add_api_routes(app, board)
+    add_status_page(app, board)
     app.router.add_get("/metrics", metrics)
     app.router.add_get("/-/healthy", healthy)
     app.router.add_get("/-/ready", ready)
-    app.router.add_get("/api/v1/tasks/{task}/rejections", partial(list_rejections, board))
-    app.router.add_post("/api/v1/tasks/{task}/{stream:predictions|labels}", Ingest(board).handle)
-    app.router.add_post("/api/v1/tasks/{task}/baselines/reset", partial(reset_baselines, board))
+    add_api_routes(app, board)
+    for stream in STREAMS:
+        app.router.add_post(f"/api/v1/tasks/{{task}}/{stream}", partial(ingest.handle, stream))
     return app
 
 

@@ -2,7 +2,7 @@ import re
 
 import yaml
 
-from monitor.web.families import FAMILIES
+from monitor.web.metrics.families import FAMILIES
 from tests.services import ROOT
 
 FOLDER = ROOT / "deploy" / "prometheus"

@@ -275,7 +275,8 @@ def test_the_report_is_one_file_with_the_same_sections(daemon, visit, tmp_path):
         model["chunks"] = [model["total"] | {"start": None, "end": None}] * 3
     models[0]["alerts"][:0] = [models[0]["alerts"][0] | {"resolved": True}] * 3
     file = tmp_path / "report.html"
-    file.write_text(report_html({"models": models, "notes": [f"<!--<script>{MARKUP}"]}), "utf-8")
+    report = {"models": models, "alerts": [], "inputs": [], "notes": [f"<!--<script>{MARKUP}"]}
+    file.write_text(report_html(report), "utf-8")
     page = visit(file.as_uri())
     expect(cells(page, "Confusion matrix")).to_have_text(["60", "40", "20", "880"])
     expect(section(page, "Recall")).to_contain_text("chunk 3")

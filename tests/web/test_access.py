@@ -21,7 +21,7 @@ from monitor.web import server
 from monitor.web.board import Board
 from tests.services import eventually
 
-READS = ["/", "/metrics", "/api/v1/tasks", "/static/status.js", "/anything"]
+READS = ["/", "/metrics", "/api/v1/tasks", "/anything"]
 WRITES = ["/api/v1/tasks/absent/labels", "/api/v1/tasks/absent/baselines/reset"]
 ADMITTED = 404  # To a write, for a task that is not there.
 TOKENS = {"token": "wr1te", "read_token": "re:äd"}

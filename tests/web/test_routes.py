@@ -1,8 +1,8 @@
 import gzip
 import json
 import math
+import re
 import socket
-import urllib.request
 
 import pytest
 
@@ -89,22 +89,12 @@ def test_unknown_tasks_and_paths_are_not_found(daemon):
 
 
 def test_the_root_is_text_but_to_a_browser(daemon):
-    assert "No alert is firing." in daemon.request("/", Accept="*/*")[1]
-    request = urllib.request.Request(f"http://{daemon.address}/", headers={"Accept": "text/html"})
-    with urllib.request.urlopen(request) as response:
-        policy = response.headers["Content-Security-Policy"]
-        assert response.read().startswith(b"<!doctype html>")
+    text, html = (daemon.request("/", Accept=kind)[1] for kind in ("*/*", "text/html"))
+    assert "No alert is firing." in text
+    assert "POST /api/v1/tasks/{task}/labels\n" in text
+    policy = re.search('"Content-Security-Policy" content="(.*)"', html)[1]
     assert policy.startswith("default-src 'none'")
     assert "unsafe" not in policy
-
-
-def test_only_the_page_s_own_files_are_served_and_not_twice(daemon):
-    for name in ("absent.js", "report.html", "..%2Ffiles.py"):
-        assert daemon.request(f"/static/{name}")[0] == 404
-    with urllib.request.urlopen(f"http://{daemon.address}/static/status.js") as response:
-        held = {"If-None-Match": response.headers["ETag"]}
-    assert daemon.request("/static/status.js", **held) == (304, "")
-    assert daemon.request("/static/style.css", **held)[0] == 200
 
 
 def test_a_flood_of_rejections_is_counted_and_a_few_are_kept(daemon):

@@ -1,5 +1,6 @@
 """What an alert is called, and what it says."""
 
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
@@ -39,6 +40,13 @@ def alert_id(
     return AlertId(rule.title, rule.metric, window, *series, class_name, segment, value)
 
 
+def alerts_on(config: TaskConfig, series: Series) -> Iterator[tuple[FloorRule | DropRule, AlertId]]:
+    """Those that could fire for a series as a whole."""
+    for rule in config.alerts:
+        if not isinstance(rule, FeedRule) and rule.covers(series.model):
+            yield from ((rule, alert_id(rule, series, c)) for c in config.watched_classes(rule))
+
+
 def rule_of(config: TaskConfig, key: AlertId) -> AnyRule | None:
     """The rule that raises this alert, if the config still has one."""
     for rule in config.alerts:
@@ -49,13 +57,14 @@ def rule_of(config: TaskConfig, key: AlertId) -> AnyRule | None:
             key == alert_id(rule, key.series, key.class_name, key.segment, key.value)
             and rule.covers(key.model)
             and key.class_name in config.watched_classes(rule)
-            and (
-                not key.segment
-                or (getattr(rule, "segments", False) and key.segment in config.segments)
-            )
+            and (not key.segment or key.segment in _segments_of(config, rule))
         ):
             return rule
     return None
+
+
+def _segments_of(config: TaskConfig, rule: AnyRule) -> Sequence[str]:
+    return config.segments if isinstance(rule, DropRule) and rule.segments else ()
 
 
 class Finding(NamedTuple):

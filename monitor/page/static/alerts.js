@@ -12,22 +12,13 @@ const CAUSES = {
   ranking: "the ranking",
   broad: "a broad fall",
 };
-const ALERT_IDENTITY = [
-  "task",
-  "alert",
-  "model",
-  "version",
-  "class",
-  "segment",
-  "segment_value",
-  "window",
-];
+const IDENTITY = "task alert model version class segment segment_value window".split(" ");
 
-export const alertKey = (alert) => JSON.stringify(ALERT_IDENTITY.map((part) => alert[part]));
+export const alertKey = (alert) => JSON.stringify(IDENTITY.map((part) => alert[part]));
 export const isFiring = (alert) => !alert.resolved && !alert.resolved_at;
 
 function evidence(alert) {
-  return [
+  const items = [
     [alert.task, alert.alert].filter(Boolean).join(": "),
     alert.began_at && `began about ${moment(alert.began_at)}`,
     alert.fired_at && `fired ${moment(alert.fired_at)}`,
@@ -36,57 +27,36 @@ function evidence(alert) {
     alert.trials > 0 && `${count(alert.hits)} of ${count(alert.trials)} as it fired`,
     alert.interval && `95% interval ${interval(alert.interval)}`,
   ];
+  return items.filter(Boolean).map((item) => h("span", {}, item));
+}
+
+function likelyCause({ kind, summary }) {
+  return h("p.cause", {}, h("strong", {}, `Likely cause: ${CAUSES[kind]}. `), summary);
 }
 
 function alertItem(alert, href) {
-  const { cause } = alert;
   const tone = !isFiring(alert) ? "" : alert.severity === "critical" ? "bad" : "warn";
+  const state = badge(tone, isFiring(alert) ? alert.severity : "resolved");
+  const summary = h("p.summary", {}, state, href ? h("a", { href }, alert.summary) : alert.summary);
   return h(
     "li.alert",
     { class: tone, key: isFiring(alert) ? alertKey(alert) : null },
-    h(
-      "div",
-      {},
-      h(
-        "p.summary",
-        {},
-        badge(tone, isFiring(alert) ? alert.severity : "resolved"),
-        href ? h("a", { href }, alert.summary) : alert.summary,
-      ),
-      h(
-        "p.items",
-        {},
-        evidence(alert)
-          .filter(Boolean)
-          .map((item) => h("span", {}, item)),
-      ),
-    ),
-    cause &&
-      h(
-        "p.cause",
-        {},
-        h("strong", {}, "Likely cause: ", CAUSES[cause.kind] ?? cause.kind, ". "),
-        cause.summary,
-      ),
+    h("div", {}, summary, h("p.items", {}, evidence(alert))),
+    alert.cause && likelyCause(alert.cause),
   );
 }
 
 export function alertList(alerts, linkOf = () => null) {
   if (!alerts.length) return null;
   const rank = (alert) => (!isFiring(alert) ? 2 : alert.severity === "critical" ? 0 : 1);
-  alerts = alerts.toSorted((a, b) => rank(a) - rank(b));
-  const list = (some) =>
-    h(
-      "ul.stack",
-      {},
-      some.map((alert) => alertItem(alert, linkOf(alert))),
-    );
-  const rest = alerts.slice(SHOWN_AT_ONCE);
+  const sorted = alerts.toSorted((a, b) => rank(a) - rank(b));
+  const items = sorted.map((alert) => alertItem(alert, linkOf(alert)));
+  const rest = items.splice(SHOWN_AT_ONCE);
+  const more = h("summary", {}, plural(rest.length, "more alert"));
   return h(
     "section.alerts.stack",
     { "aria-label": "Alerts" },
-    list(alerts.slice(0, SHOWN_AT_ONCE)),
-    rest.length > 0 &&
-      h("details", {}, h("summary", {}, plural(rest.length, "more alert")), list(rest)),
+    h("ul.stack", {}, items),
+    rest.length > 0 && h("details", {}, more, h("ul.stack", {}, rest)),
   );
 }

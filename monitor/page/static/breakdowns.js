@@ -15,7 +15,7 @@ import {
   table,
   textColumn,
 } from "./parts.js";
-import { choose, chosen } from "./state.js";
+import { choose, chosen } from "./choices.js";
 
 const MOST_DELAYS = 100;
 const lowestFirst = (byName, key) =>
@@ -42,12 +42,8 @@ export function classesCard({ total, alerts }, className) {
     ...SCORE_COLUMNS,
   ];
   const propsOf = ({ name }) => ({ key: name, class: name === className && "selected" });
-  return card(
-    "classes",
-    "Classes",
-    "lowest recall first",
-    table(columns, lowestFirst(total.classes, "recall"), propsOf),
-  );
+  const body = table(columns, lowestFirst(total.classes, "recall"), propsOf);
+  return card("classes", "Classes", "lowest recall first", body);
 }
 
 export function segmentCards({ segments, alerts, positive }) {
@@ -62,12 +58,8 @@ export function segmentCards({ segments, alerts, positive }) {
       ...SCORE_COLUMNS,
     ];
     const aside = `${positive == null ? "macro averages, " : ""}lowest recall first`;
-    return card(
-      `segments field-${index}`,
-      `By ${field}`,
-      aside,
-      table(columns, lowestFirst(values, "recall")),
-    );
+    const body = table(columns, lowestFirst(values, "recall"));
+    return card(`segments field-${index}`, `By ${field}`, aside, body);
   });
 }
 
@@ -99,16 +91,12 @@ export function delaysCard({ labels: { delays } }) {
   ];
   const isCut = delays.length > MOST_DELAYS;
   const rows = isCut ? delays.toSorted((a, b) => b.pairs - a.pairs).slice(0, MOST_DELAYS) : delays;
-  return card(
-    "delays",
-    "Label delay",
-    isCut && `the ${MOST_DELAYS} fullest cells`,
-    table(columns, rows),
-  );
+  const aside = isCut && `the ${MOST_DELAYS} fullest cells`;
+  return card("delays", "Label delay", aside, table(columns, rows));
 }
 
 const VERDICTS = { own: ["good", "this is better"], other: ["warn", "other is better"] };
-const pValue = (p) => (p != null && p < 0.001 ? "<0.001" : ratio(p));
+const pValue = (p) => (p < 0.001 ? "<0.001" : ratio(p));
 
 export function comparisonCard({ comparisons, positive }) {
   if (!comparisons.length) return null;

@@ -2,27 +2,15 @@
 
 import { h } from "./dom.js";
 import { capital, count, moment, plural, words } from "./format.js";
-import { card, facts, remark } from "./parts.js";
+import { card, facts, problemItem, remark, section } from "./parts.js";
 
 const STREAMS = ["predictions", "labels"];
-const OUTCOMES = [
-  "accepted",
-  "duplicate",
-  "revised",
-  "deleted",
-  "filtered",
-  "invalid",
-  "joined",
-  "waiting",
-  "expired",
-];
+const OUTCOMES = "accepted duplicate revised deleted filtered invalid joined waiting expired";
 
 function streamCard(task, stream) {
   const source = task.topics[stream] ? `from the topic ${task.topics[stream]}` : "over HTTP";
-  const outcomes = OUTCOMES.map((outcome) => [
-    capital(outcome),
-    count(task.events[stream][outcome]),
-  ]);
+  const counts = task.events[stream];
+  const outcomes = OUTCOMES.split(" ").map((name) => [capital(name), count(counts[name])]);
   return card(`stream ${stream}-in`, `${capital(stream)} received`, source, facts(outcomes));
 }
 
@@ -32,45 +20,18 @@ function placeOf({ topic, partition, offset, index }) {
     : `${topic}, partition ${partition}, offset ${offset}`;
 }
 
-/** A kind of bad input, with where it was found. Each example has a `place` and a `detail`. */
-export function problemItem(key, title, aside, examples) {
-  const example = ({ place, detail }) => h("li", {}, h("span.muted", {}, place), " ", detail);
-  return h(
-    "li.problem",
-    { key },
-    h("p", {}, h("strong", {}, title), h("span.muted", {}, aside)),
-    h("ul", {}, examples.slice(0, 1).map(example)),
-    examples.length > 1 &&
-      h(
-        "details",
-        {},
-        h("summary", {}, "More examples"),
-        h("ul", {}, examples.slice(1).map(example)),
-      ),
-  );
-}
-
 function rejectionsCard(task, recent) {
-  const item =
-    (stream) =>
-    ([cause, total]) => {
-      const seen = recent.find((kind) => kind.stream === stream && kind.cause === cause);
-      const when = seen ? `last at ${moment(seen.last_at)}` : "none since the last start";
-      const examples = (seen?.examples ?? []).map((example) => ({
-        ...example,
-        place: placeOf(example),
-      }));
-      return problemItem(
-        stream + cause,
-        `${capital(stream)}: ${words(cause)}`,
-        `${count(total)} in all, ${when}`,
-        examples,
-      );
-    };
+  const item = (stream, cause, total) => {
+    const seen = recent.find((kind) => kind.stream === stream && kind.cause === cause);
+    const when = seen ? `last at ${moment(seen.last_at)}` : "none since the last start";
+    const examples = seen?.examples.map((example) => ({ ...example, place: placeOf(example) }));
+    const title = `${capital(stream)}: ${words(cause)}`;
+    return problemItem(stream + cause, title, `${count(total)} in all, ${when}`, examples ?? []);
+  };
   const items = STREAMS.flatMap((stream) =>
     Object.entries(task.rejected[stream] ?? {})
       .filter(([, total]) => total)
-      .map(item(stream)),
+      .map(([cause, total]) => item(stream, cause, total)),
   );
   return card(
     "rejections",
@@ -81,22 +42,9 @@ function rejectionsCard(task, recent) {
 }
 
 export function eventsSection(task, recent) {
-  return h(
-    "section",
-    { "aria-label": "Events" },
-    h(
-      "header.heading",
-      {},
-      h("h2", {}, "Events"),
-      h("span.muted", {}, `of all models of ${task.name}`),
-    ),
-    h(
-      "div.cards",
-      {},
-      STREAMS.map((stream) => streamCard(task, stream)),
-      rejectionsCard(task, recent),
-    ),
-  );
+  const heading = [h("h2", {}, "Events"), h("span.muted", {}, `of all models of ${task.name}`)];
+  const streams = STREAMS.map((stream) => streamCard(task, stream));
+  return section("Events", heading, h("div.cards", {}, streams, rejectionsCard(task, recent)));
 }
 
 const shellQuoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;

@@ -13,7 +13,7 @@ import {
   table,
   textColumn,
 } from "./parts.js";
-import { note, passing } from "./state.js";
+import { note, passing } from "./choices.js";
 
 const FILTER_FROM = 9;
 const NAME_ORDER = new Intl.Collator("en", { numeric: true });

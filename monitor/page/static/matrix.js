@@ -40,13 +40,10 @@ export function matrixTable(classes, confusion, positive) {
     return h("td", cell?.look ?? { class: "empty" }, h("span", {}, count(cell?.pairs ?? 0)), name);
   };
   const heading = (scope) => (name) => h("th", { scope, title: name }, name);
-  const row = (actual) =>
-    h(
-      "tr",
-      {},
-      heading("row")(actual),
-      classes.map((name) => cellAt(actual, name)),
-    );
+  const row = (actual) => {
+    const counts = classes.map((predicted) => cellAt(actual, predicted));
+    return h("tr", {}, heading("row")(actual), counts);
+  };
   const head = h(
     "thead",
     {},

@@ -10,8 +10,8 @@ import {
 import { h } from "./dom.js";
 import { count, percent, plural, ratio } from "./format.js";
 import { matrixCard } from "./matrix.js";
-import { facts, notice, picker, remark, seriesTitle } from "./parts.js";
-import { choose, chosen } from "./state.js";
+import { facts, notice, picker, remark, section, seriesTitle } from "./parts.js";
+import { choose, chosen } from "./choices.js";
 import { thresholdCard } from "./threshold.js";
 import { trendCards } from "./trends.js";
 
@@ -82,15 +82,13 @@ function cautions({ window, total, labels }) {
 export function modelSection(model, period) {
   const { positive, classes } = model;
   const className = positive == null && classes.includes(chosen.class) ? chosen.class : null;
-  const head = h(
-    "header.heading",
-    {},
+  const heading = [
     h("h2", {}, seriesTitle(model)),
     positive == null
       ? classPicker(classes, className)
       : h("span.muted", {}, "positive class ", h("b", {}, positive)),
     h("span.muted.end", {}, period),
-  );
+  ];
   const breakdowns = [
     classesCard(model, className),
     ...segmentCards(model),
@@ -98,10 +96,9 @@ export function modelSection(model, period) {
   ].filter(Boolean);
   const labelling = [coverageCard(model), delaysCard(model)];
   const beside = breakdowns.shift() ?? labelling.shift();
-  return h(
-    "section.model",
-    { "aria-label": "Model" },
-    head,
+  return section(
+    "Model",
+    heading,
     h("div.stack", {}, cautions(model)),
     h("div.cards.three", {}, trendCards(model, className)),
     scoresCard(model),

@@ -4,11 +4,7 @@ import { h } from "./dom.js";
 import { DASH, interval, ratio, seriesName } from "./format.js";
 
 export function masthead(subtitle, ...rest) {
-  const logo = h(
-    "span.logo",
-    {},
-    [0, 1, 2, 3].map(() => h("i")),
-  );
+  const logo = h("span.logo", {}, h("i"), h("i"), h("i"), h("i"));
   const brand = h("h1", {}, logo, "recallwatch", subtitle && h("span.muted", {}, subtitle));
   return h("header.masthead", {}, h("div.bar", {}, brand, rest));
 }
@@ -17,6 +13,11 @@ export function masthead(subtitle, ...rest) {
 export function card(name, title, aside, ...body) {
   const head = h("header", {}, h("h3", {}, title), h("div.aside", {}, aside));
   return h("section.card", { key: name, class: name, "aria-label": title }, head, body);
+}
+
+/** A part of the page, under its heading. */
+export function section(name, heading, ...body) {
+  return h("section", { "aria-label": name }, h("header.heading", {}, heading), body);
 }
 
 export const badge = (tone, text) => h("span.badge", { class: tone }, text);
@@ -32,6 +33,19 @@ export function facts(pairs) {
   return h("dl.facts", {}, pairs.filter(Boolean).map(fact));
 }
 
+/** A kind of bad input, with where it was found. Each example has a `place` and a `detail`. */
+export function problemItem(key, title, aside, examples) {
+  const example = ({ place, detail }) => h("li", {}, h("span.muted", {}, place), " ", detail);
+  const [first, ...rest] = examples.map(example);
+  return h(
+    "li.problem",
+    { key },
+    h("p", {}, h("strong", {}, title), h("span.muted", {}, aside)),
+    h("ul", {}, first),
+    rest.length > 0 && h("details", {}, h("summary", {}, "More examples"), h("ul", {}, rest)),
+  );
+}
+
 export function tabs(name, items) {
   const tab = ({ href, isCurrent, content }) =>
     h("a", { href, "aria-current": isCurrent ? "true" : null }, content);
@@ -39,16 +53,9 @@ export function tabs(name, items) {
 }
 
 export function picker(name, texts, index, onPick) {
-  const props = {
-    "aria-label": name,
-    selectedIndex: index,
-    onchange: (event) => onPick(event.target.selectedIndex),
-  };
-  return h(
-    "select",
-    props,
-    texts.map((text) => h("option", {}, text)),
-  );
+  const onchange = (event) => onPick(event.target.selectedIndex);
+  const options = texts.map((text) => h("option", {}, text));
+  return h("select", { "aria-label": name, selectedIndex: index, onchange }, options);
 }
 
 /** A model's name, with its version in a quieter voice. */
@@ -74,16 +81,9 @@ export function table(columns, rows, propsOf = () => ({})) {
         ? h("td", { class: kind }, cell(row))
         : h("th", { scope: "row", class: kind }, cell(row)),
     );
-  const body = h(
-    "tbody",
-    {},
-    rows.map((row) => h("tr", propsOf(row), cellsOf(row))),
-  );
-  return h(
-    "div.scroll",
-    {},
-    h("table.rows", {}, h("thead", {}, h("tr", {}, columns.map(heading))), body),
-  );
+  const head = h("thead", {}, h("tr", {}, columns.map(heading)));
+  const body = rows.map((row) => h("tr", propsOf(row), cellsOf(row)));
+  return h("div.scroll", {}, h("table.rows", {}, head, h("tbody", {}, body)));
 }
 
 /** A ratio, and its place and interval on a scale from 0 to 1. */

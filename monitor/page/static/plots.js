@@ -32,23 +32,10 @@ export function plot(props, xTicks, yTicks, ...marks) {
     h("text", { x: across(x), y: "100%", dy: 16, "text-anchor": anchor(x) }, label);
   const beside = ([y, label]) =>
     h("text", { x: -7, y: down(y), dy: 3.5, "text-anchor": "end" }, label);
-  const axes = h(
-    "g",
-    {},
-    yTicks.map(([y]) => level("grid", y)),
-    yTicks.map(beside),
-    xTicks.map(below),
-  );
-  return h(
-    "div.plot",
-    {},
-    h(
-      "svg",
-      { role: "img", ...props },
-      axes,
-      marks.map((mark) => h("g", {}, mark)),
-    ),
-  );
+  const grid = yTicks.map(([y]) => level("grid", y));
+  const layers = [[grid, yTicks.map(beside), xTicks.map(below)], ...marks];
+  const groups = layers.map((layer) => h("g", {}, layer));
+  return h("div.plot", {}, h("svg", { role: "img", ...props }, groups));
 }
 
 /** Where the pointer is, in the plot that the event belongs to. */
@@ -56,6 +43,9 @@ export function pointerAt(event) {
   const box = event.currentTarget.getBoundingClientRect();
   return [(event.clientX - box.left) / box.width, (box.bottom - event.clientY) / box.height];
 }
+
+export const nearest = (items, distance) =>
+  items.reduce((a, b) => (distance(b) < distance(a) ? b : a), items[0]);
 
 /** The stretches between the gaps, which are null. */
 function runs(points) {
@@ -68,15 +58,9 @@ function runs(points) {
 }
 
 function shape(kind, outlines) {
-  const path = h("path", {
-    class: kind,
-    d: outlines.map((run) => `M${run.map(corner).join("L")}`).join(""),
-  });
-  return h(
-    "svg",
-    { viewBox: "0 0 1000 1000", preserveAspectRatio: "none", "aria-hidden": true },
-    path,
-  );
+  const d = outlines.map((run) => `M${run.map(corner).join("L")}`).join("");
+  const box = { viewBox: "0 0 1000 1000", preserveAspectRatio: "none", "aria-hidden": true };
+  return h("svg", box, h("path", { class: kind, d }));
 }
 
 /** A line through [x, y] points. One that stands between two gaps is a dot. */
@@ -89,16 +73,9 @@ export function line(kind, points) {
 export function band(points) {
   const edge = (run, side) => run.map((point) => [point[0], point[side]]);
   const outlines = runs(points).map((run) => [...edge(run, 2), ...edge(run, 1).reverse()]);
-  return [
-    shape(
-      "band",
-      outlines.filter((outline) => outline.length > 2),
-    ),
-    shape(
-      "whisker",
-      outlines.filter((outline) => outline.length === 2),
-    ),
-  ];
+  const wide = outlines.filter((outline) => outline.length > 2);
+  const lone = outlines.filter((outline) => outline.length === 2);
+  return [shape("band", wide), shape("whisker", lone)];
 }
 
 export const dot = (kind, [x, y], r) => h("circle", { class: kind, cx: across(x), cy: down(y), r });

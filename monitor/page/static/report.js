@@ -2,12 +2,11 @@
 
 import { alertList } from "./alerts.js";
 import { h, renderer } from "./dom.js";
-import { problemItem } from "./events.js";
 import { byUrgency, fleetCard, isSameSeries, quietHealth } from "./fleet.js";
 import { capital, moment, plural, words } from "./format.js";
 import { modelSection } from "./model.js";
-import { card, masthead, notice, remark } from "./parts.js";
-import { chosen, follow, linkTo } from "./state.js";
+import { card, masthead, notice, problemItem, remark, section } from "./parts.js";
+import { chosen, follow, linkTo } from "./choices.js";
 
 const report = JSON.parse(document.getElementById("report").textContent);
 const render = renderer(document.getElementById("page"));
@@ -41,33 +40,23 @@ function draw() {
   const selected = rows.find((row) => isSameSeries(row, chosen)) ?? byUrgency(rows)[0];
   const model = report.models.find((model) => isSameSeries(model, selected));
   const period = report.start && `${moment(report.start)} to ${moment(report.end)} UTC`;
-  const alerts = [...(report.alerts ?? []), ...(model?.alerts ?? [])];
-  const files = [...new Set(report.inputs?.map(({ file }) => file))].join(", ");
+  const files = [...new Set(report.inputs.map(({ file }) => file))].join(", ");
+  const notes = report.notes.map((text) => notice("", null, text));
+  const inputs = h("div.cards", {}, report.inputs.map(inputCard));
   render(
     masthead(report.task ? `report on ${report.task}` : "report", h("span.muted.end", {}, files)),
     h(
       "main.stack",
       {},
-      h(
-        "div.stack",
-        {},
-        report.notes?.map((text) => notice("", null, text)),
-      ),
-      model
-        ? fleetCard(rows, selected, model.positive == null && "macro averages")
-        : notice("warn", "No model.", "The files held no usable prediction."),
-      alertList(alerts),
-      model && modelSection(model, period),
-      report.inputs &&
-        h(
-          "section",
-          { "aria-label": "Files" },
-          h("header.heading", {}, h("h2", {}, "Files")),
-          h("div.cards", {}, report.inputs.map(inputCard)),
-        ),
+      h("div.stack", {}, notes),
+      fleetCard(rows, selected, model.positive == null && "macro averages"),
+      alertList([...report.alerts, ...model.alerts]),
+      modelSection(model, period),
+      section("Files", h("h2", {}, "Files"), inputs),
     ),
   );
 }
 
+document.title = "recallwatch report";
 follow(draw, draw);
 draw();

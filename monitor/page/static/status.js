@@ -7,7 +7,7 @@ import { byUrgency, fleetCard, isSameSeries, quietHealth } from "./fleet.js";
 import { clockTime, duration, moment } from "./format.js";
 import { modelSection } from "./model.js";
 import { badge, masthead, notice, numberColumn, tabs } from "./parts.js";
-import { chosen, follow, linkTo, remember } from "./state.js";
+import { chosen, follow, linkTo, remember } from "./choices.js";
 import { chosenThreshold } from "./threshold.js";
 
 const REFRESH_MS = 2000;
@@ -22,7 +22,7 @@ let isPaused = false;
 let round, timer;
 
 async function ask(path, signal) {
-  const response = await fetch(new URL(`api/v1/${path}`, BASE), { signal, cache: "no-store" });
+  const response = await fetch(new URL(`api/v1/${path}`, BASE), { signal });
   if (response.ok) return response.json();
   const { error } = await response.json().catch(() => ({}));
   throw Object.assign(new Error(error ?? `the answer was status ${response.status}`), {
@@ -129,14 +129,14 @@ function taskTabs() {
   return tabs("Tasks", view.tasks.map(tab));
 }
 
+function liveness() {
+  if (trouble) return ["bad", "Offline"];
+  if (isPaused) return ["warn", "Paused"];
+  return view ? ["good", "Live"] : ["", "Loading"];
+}
+
 function pulse() {
-  const [tone, state] = trouble
-    ? ["bad", "Offline"]
-    : isPaused
-      ? ["warn", "Paused"]
-      : view
-        ? ["good", "Live"]
-        : ["", "Loading"];
+  const [tone, state] = liveness();
   return h(
     "div.pulse.end",
     {},
@@ -178,23 +178,10 @@ function content() {
   const alerts = tasks
     .flatMap(({ name, alerts }) => alerts.map((alert) => ({ ...alert, task: name })))
     .map((alert) => ({ ...alert, ...fresher(alert) }));
-  const linkOf = (alert) => {
-    const { task, model, version } = alert;
-    return linkTo({
-      task,
-      model,
-      version,
-      window: alert.window ?? chosen.window,
-      class: alert.class,
-    });
-  };
-  document.title = [
-    trouble ? "Offline" : alerts.length && `${alerts.length} firing`,
-    task?.name,
-    "recallwatch",
-  ]
-    .filter(Boolean)
-    .join(" · ");
+  const linkOf = ({ task, model, version, window, class: name }) =>
+    linkTo({ task, model, version, window: window ?? chosen.window, class: name });
+  const news = trouble ? "Offline" : alerts.length && `${alerts.length} firing`;
+  document.title = [news, task?.name, "recallwatch"].filter(Boolean).join(" · ");
   return [
     task?.problem &&
       notice(

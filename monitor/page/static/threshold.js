@@ -4,14 +4,10 @@ import { h } from "./dom.js";
 import { brief, count, ratio } from "./format.js";
 import { matrixTable } from "./matrix.js";
 import { card, facts, remark } from "./parts.js";
-import { dot, legend, line, plot, pointerAt } from "./plots.js";
-import { choose, chosen } from "./state.js";
+import { dot, legend, line, nearest, plot, pointerAt } from "./plots.js";
+import { choose, chosen } from "./choices.js";
 
-const UNIT_TICKS = [
-  [0, "0"],
-  [0.5, "0.5"],
-  [1, "1"],
-];
+const UNIT_TICKS = [0, 0.5, 1].map((at) => [at, String(at)]);
 
 function pointsOf(curve) {
   const keys = Object.keys(curve);
@@ -27,8 +23,7 @@ function curvePlot(title, [xKey, yKey], points, { current }, shown) {
     if (event.type === "pointermove" && !event.buttons) return;
     const [x, y] = pointerAt(event);
     const distance = (point) => Math.hypot(point[xKey] - x, point[yKey] - y);
-    const nearest = points.filter(place).reduce((a, b) => (distance(b) < distance(a) ? b : a));
-    choose({ threshold: nearest.threshold });
+    choose({ threshold: nearest(points.filter(place), distance).threshold });
   };
   const picture = plot(
     { "aria-label": title, onclick: pick, onpointermove: pick },
@@ -56,22 +51,14 @@ export function thresholdCard({ thresholds, classes, positive, total, asked }) {
     return index < 0 ? points.length - 1 : index;
   };
   const isAnswered = thresholds.chosen && [asked, thresholds.chosen.threshold].includes(wanted);
-  const shown =
-    wanted == null
-      ? thresholds.current
-      : isAnswered
-        ? thresholds.chosen
-        : points[indexFrom(wanted)];
+  const moved = isAnswered ? thresholds.chosen : points[indexFrom(wanted)];
+  const shown = wanted == null ? thresholds.current : moved;
 
   const preset = (text, point) =>
     point &&
     h("button", { type: "button", onclick: () => choose({ threshold: point.threshold }) }, text);
   const presets = [
-    h(
-      "button",
-      { type: "button", onclick: () => choose({ threshold: null }) },
-      "As the model acts",
-    ),
+    preset("As the model acts", { threshold: null }),
     preset("Least cost", thresholds.least_cost),
     preset("Target recall", thresholds.target_recall),
     asked == null && preset("Chosen", thresholds.chosen),

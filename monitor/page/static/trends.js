@@ -9,13 +9,14 @@ import {
   legend,
   level,
   line,
+  nearest,
   plot,
   pointerAt,
   ratioAxis,
   stretch,
   upright,
 } from "./plots.js";
-import { note, passing } from "./state.js";
+import { note, passing } from "./choices.js";
 
 const TRENDS = ["recall", "precision", "specificity"];
 const inPlot = (x) => Math.min(1, Math.max(0, x));
@@ -67,7 +68,7 @@ function cursorControls(slots) {
     tabindex: 0,
     onpointermove(event) {
       const [x] = pointerAt(event);
-      show(slots.reduce((a, b) => (Math.abs(b.x - x) < Math.abs(a.x - x) ? b : a), slots[0]));
+      show(nearest(slots, (slot) => Math.abs(slot.x - x)));
     },
     onkeydown(event) {
       const now = slots.findIndex((slot) => slot.id === passing.cursor);

@@ -3,6 +3,7 @@
 import itertools
 import math
 import platform
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import get_args
 
@@ -11,20 +12,21 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from monitor import __version__
 from monitor.config.alerts import DropRule, FeedRule
 from monitor.config.task import STREAMS
-from monitor.core.alerts.notice import AlertId, alert_id
+from monitor.core.alerts.notice import AlertId, alerts_on
 from monitor.core.events import Cause, GapCause
 from monitor.core.ledger import EVENT_OUTCOMES
 from monitor.core.snapshot import Snapshot
 from monitor.status import Status
 from monitor.web.board import Board
-from monitor.web.detail_metrics import Details
-from monitor.web.exposition import Sample, expose
-from monitor.web.score_metrics import score_samples
+from monitor.web.metrics.details import Details
+from monitor.web.metrics.exposition import Sample, expose
+from monitor.web.metrics.scores import score_samples
 
 
 class Scraper:
     def __init__(self, board: Board) -> None:
-        self._board, self._details, self._process = board, Details(), CollectorRegistry()
+        self._board, self._process = board, CollectorRegistry()
+        self._details: defaultdict[str, Details] = defaultdict(Details)
         ProcessCollector(registry=self._process)
 
     def scrape(self) -> bytes:
@@ -45,7 +47,7 @@ class Scraper:
                 snapshot = status.snapshot
                 parts += (
                     score_samples(snapshot),
-                    self._details.samples(task, snapshot),
+                    self._details[task].samples(snapshot),
                     _alerts(snapshot),
                     _accounts(snapshot),
                     _sizes(status),
@@ -57,18 +59,14 @@ class Scraper:
 def _alerts(snapshot: Snapshot) -> Iterator[Sample]:
     """An alert for a segment shows only while it fires."""
     config, outbox = snapshot.config, snapshot.ledger.alerts.outbox
-    shown = snapshot.shown.values()
-    keys = dict.fromkeys(snapshot.mail.firing, True)
-    for rule in config.alerts:
-        if isinstance(rule, FeedRule):
-            keys.setdefault(AlertId(rule.title), False)
-            continue
-        covered = (series for series in shown if rule.covers(series.model))
-        for series, class_name in itertools.product(covered, config.watched_classes(rule)):
-            keys.setdefault(key := alert_id(rule, series, class_name), False)
+    keys = {AlertId(rule.title): False for rule in config.alerts if isinstance(rule, FeedRule)}
+    for series in snapshot.shown.values():
+        for rule, key in alerts_on(config, series):
+            keys[key] = False
             if isinstance(rule, DropRule):
-                baseline = snapshot.baseline(rule, key)
-                yield "baseline", (rule.title, rule.metric, *series, class_name), baseline
+                labels = rule.title, rule.metric, *series, key.class_name
+                yield "baseline", labels, snapshot.baseline(rule, key)
+    keys |= dict.fromkeys(snapshot.mail.firing, True)
     yield from (("alert_firing", key, is_firing) for key, is_firing in keys.items())
     for receiver, taken in outbox.taken.items():
         yield "notifications_pending", (receiver,), outbox.last - taken

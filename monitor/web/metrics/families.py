@@ -10,7 +10,9 @@ class Family(NamedTuple):
 
 _TASK = ("task",)
 _STREAM = (*_TASK, "stream")
-_MATRIX = (*_TASK, "model", "version", "window")
+_SERIES = (*_TASK, "model", "version")
+_MATRIX = (*_SERIES, "window")
+_CLASS = (*_MATRIX, "class")
 _SEGMENT = (*_MATRIX, "segment", "value")
 
 _RATIOS = {
@@ -28,9 +30,6 @@ def _matrix_families(prefix: str, labels: tuple[str, ...]) -> dict[str, Family]:
         prefix + "confusion": Family((*labels, "actual", "predicted"), "Pairs in the window."),
     }
 
-
-_SERIES = (*_TASK, "model", "version")
-_CLASS = (*_MATRIX, "class")
 
 # These are exported only where the task's `export` names them.
 _OPTIONAL = {
@@ -69,6 +68,9 @@ FAMILIES = {
         (*_MATRIX, "actual", "predicted", "percentile"), "How long a cell's labels took."
     ),
     "label_warning": Family((*_SERIES, "warning"), "1 while the labels or scores look misleading."),
+    "estimates_age_seconds": Family(
+        _TASK, "The age of the estimates, the scores of the ranking and the label metrics."
+    ),
     **_OPTIONAL,
     "window_coverage": Family(
         (*_TASK, "window"), "The share of the window that was watched without a break."

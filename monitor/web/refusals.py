@@ -1,6 +1,7 @@
-"""What the routes that change state share."""
+"""How a route says no, and the reasons that several routes share."""
 
 import asyncio
+import json
 from concurrent.futures import Future
 from http import HTTPStatus
 from typing import TypeVar
@@ -14,17 +15,18 @@ SAVE_TIMEOUT_S = 30.0
 Result = TypeVar("Result")
 
 
-class RefusalError(Exception):
-    def __init__(self, status: HTTPStatus, message: str, **headers: str) -> None:
-        self.response = web.json_response({"error": message}, status=status, headers=headers)
+class RefusalError(web.HTTPError):
+    def __init__(self, status: HTTPStatus, message: str, headers: dict[str, str] | None = None):
+        self.status_code, text = status, json.dumps({"error": message})
+        super().__init__(text=text, content_type="application/json", headers=headers)
 
 
 def retry_later(message: str) -> RefusalError:
-    return RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, message, **{"Retry-After": "1"})
+    return RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, message, {"Retry-After": "1"})
 
 
-def find_watch(board: Board, task: str) -> Watch:
-    tasks = board.config.tasks
+def find_watch(board: Board, request: web.Request) -> Watch:
+    task, tasks = request.match_info["task"], board.config.tasks
     if task not in tasks:
         raise RefusalError(HTTPStatus.NOT_FOUND, f"no such task; use one of {', '.join(tasks)}")
     if (watch := board.watches.get(task)) is None:

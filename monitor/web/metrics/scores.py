@@ -19,13 +19,12 @@ from monitor.evaluation.scoring import (
     WHOLE_RATIOS,
     Scoring,
 )
-from monitor.web.exposition import Labels, Sample
+from monitor.web.metrics.exposition import Labels, Sample
 
 
 def score_samples(snapshot: Snapshot) -> Iterator[Sample]:
     config, names = snapshot.config, snapshot.ledger.names
-    scoring = Scoring(config, names)
-    shown = snapshot.shown
+    scoring, shown = Scoring(config, names), snapshot.shown
     for name, view in snapshot.windows.items():
         yield "window_coverage", (name,), view.coverage
         for path, field in names.segments.items():
@@ -94,12 +93,9 @@ def _further_scores(scoring: Scoring, view: WindowView, rows: list[Labels]) -> I
             yield from ratio_samples("", scoring, rows, matrices, metric)
     for name in filter(exports, ("mcc", "balanced_accuracy")):
         yield from _by_row(name, rows, getattr(matrices, name)())
-    for average, metric in itertools.product(
-        filter(exports, ("macro", "weighted")), AVERAGED_RATIOS
-    ):
-        yield from _by_row(
-            f"{average}_{metric}", rows, matrices.average(metric, average != "macro")
-        )
+    for name in filter(exports, ("macro", "weighted")):
+        for metric in AVERAGED_RATIOS:
+            yield from _by_row(f"{name}_{metric}", rows, matrices.average(metric, name != "macro"))
     if scoring.config.costs:
         series, slots, _ = split_group(split_cell(view.counts[KEYS])[0])
         places = np.searchsorted(list(view.series), series[slots == 0])

@@ -1,11 +1,10 @@
-"""The samples that are drawn from a model's scores and label delays, which take longer."""
+"""Samples drawn from scores and label delays. They take some 50 times as long as the matrices'."""
 
+import math
 import threading
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
-
-import numpy as np
 
 from monitor.config.task import TaskConfig
 from monitor.core.counts import sum_of
@@ -17,8 +16,8 @@ from monitor.evaluation.live import track_of
 from monitor.evaluation.model import Track
 from monitor.evaluation.scoring import BASIC_RATIOS, MAX_CLASSES_WITH_ZEROS, Scoring
 from monitor.evaluation.thresholds import RANKING_SCORES, ranking_scores
-from monitor.web.exposition import Labels, Sample
-from monitor.web.score_metrics import ratio_samples
+from monitor.web.metrics.exposition import Labels, Sample
+from monitor.web.metrics.scores import ratio_samples
 
 _MOST_MODELS_AT_ONCE = 10
 _OLDEST_S = 120.0
@@ -33,33 +32,32 @@ class _Worked(NamedTuple):
 
 
 class Details:
-    """For a task with many models, a scrape gets what was worked out after an earlier one."""
+    """One task's. With many models, a scrape gets what was worked out after an earlier one."""
 
     def __init__(self) -> None:
-        self._worked: dict[str, _Worked] = {}
-        self._timers: dict[str, threading.Timer] = {}
+        self._last: _Worked | None = None
+        self._timer = threading.Thread()
 
-    def samples(self, task: str, snapshot: Snapshot) -> list[Sample]:
-        last, shown = self._worked.get(task), snapshot.shown
-        is_usable = last and last.config is snapshot.config and len(shown) > _MOST_MODELS_AT_ONCE
-        if not (last and is_usable) or (age_s := time.monotonic() - last.at_s) > _OLDEST_S:
-            return self._work_out(task, snapshot)
-        is_under_way = task in self._timers and self._timers[task].is_alive()
-        if age_s * _MOST_OF_THE_TIME > last.cost_s and not is_under_way:
+    def samples(self, snapshot: Snapshot) -> list[Sample]:
+        last, has_many = self._last, len(snapshot.shown) > _MOST_MODELS_AT_ONCE
+        age_s = time.monotonic() - last.at_s if last else math.inf
+        if not (last and has_many and last.config is snapshot.config and age_s < _OLDEST_S):
+            last, age_s = self._work_out(snapshot), 0
+        elif last.cost_s < age_s * _MOST_OF_THE_TIME and not self._timer.is_alive():
             # After a pause, so as not to slow this very scrape.
-            timer = self._timers[task] = threading.Timer(0.5, self._work_out, (task, snapshot))
-            timer.daemon = True
-            timer.start()
-        return last.samples
+            self._timer = threading.Timer(0.5, self._work_out, [snapshot])
+            self._timer.daemon = True
+            self._timer.start()
+        return [*last.samples, ("estimates_age_seconds", (), round(age_s, 1))]
 
-    def _work_out(self, task: str, snapshot: Snapshot) -> list[Sample]:
+    def _work_out(self, snapshot: Snapshot) -> _Worked:
         at_s, cpu_s = time.monotonic(), time.thread_time()
-        samples = list(_detail_samples(snapshot))
-        self._worked[task] = _Worked(snapshot.config, samples, at_s, time.thread_time() - cpu_s)
-        return samples
+        samples = list(detail_samples(snapshot))
+        self._last = _Worked(snapshot.config, samples, at_s, time.thread_time() - cpu_s)
+        return self._last
 
 
-def _detail_samples(snapshot: Snapshot) -> Iterator[Sample]:
+def detail_samples(snapshot: Snapshot) -> Iterator[Sample]:
     scoring = Scoring(snapshot.config, snapshot.ledger.names)
     shown = snapshot.shown
     tracks = [track_of(scoring, snapshot, code) for code in shown]
@@ -79,18 +77,17 @@ def _of_window(
     for track, labels in zip(tracks, rows, strict=True):
         counts = sum_of(view.details, track.code)
         if track.has_scores(counts):
-            expected = track.expect(counts)
-            estimated[labels] = np.zeros((size, size)) if expected is None else expected
+            estimated[labels] = track.expect(counts)
         if ranked:
             scores = ranking_scores(scoring, track.ranking(counts), track.code in view.immature)
             yield from ((name, labels, scores[name]) for name in ranked)
         if size <= MAX_CLASSES_WITH_ZEROS:
             delays = Delays.of(counts, track.code)
             for percentile in (50, 90):
-                columns = *delays[:2], delays.seconds(percentile / 100)
+                columns = delays.actual, delays.predicted, delays.seconds(percentile / 100)
                 for actual, predicted, seconds in zip(*(c.tolist() for c in columns), strict=True):
                     cell = view.classes[actual], view.classes[predicted], str(percentile)
                     yield "label_delay_seconds", (*labels, *cell), seconds
-    matrices = as_matrices(np.reshape(list(estimated.values()), (-1, size, size)))
+    matrices = as_matrices(list(estimated.values()), size)
     for metric in BASIC_RATIOS:
         yield from ratio_samples("estimated_", scoring, list(estimated), matrices, metric)

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from prometheus_client.utils import floatToGoString
 
-from monitor.web.families import FAMILIES
+from monitor.web.metrics.families import FAMILIES
 
 Labels = tuple[str, ...]
 Sample = tuple[str, Labels, float]  # The family's name, its label values, and the value.
