@@ -3,7 +3,7 @@
 from grafana_foundation_sdk.builders import dashboard, table
 
 from deploy.grafana import parts
-from deploy.grafana.parts import COUNT, RATIO, Column, Line
+from deploy.grafana.parts import COUNT, RATIO
 from deploy.grafana.queries import (
     ALERT_LABELS,
     any_chosen,
@@ -36,30 +36,35 @@ def build() -> dashboard.Dashboard:
     recall = gauge("recall", _SCORE, _WINDOWS)
     worst = f"bottomk({_ROWS}, {recall})"
     beside_worst = {
-        "at least": Column(bound("recall", "lower", _SCORE, _WINDOWS), RATIO),
-        "at most": Column(bound("recall", "upper", _SCORE, _WINDOWS), RATIO),
-        "out of": Column(pairs_of_each_class(_MATRIX, _WINDOWS), COUNT),
-        "precision": Column(gauge("precision", _SCORE, _WINDOWS), RATIO),
+        "at least": (bound("recall", "lower", _SCORE, _WINDOWS), RATIO),
+        "at most": (bound("recall", "upper", _SCORE, _WINDOWS), RATIO),
+        "out of": (pairs_of_each_class(_MATRIX, _WINDOWS), COUNT),
+        "precision": (gauge("precision", _SCORE, _WINDOWS), RATIO),
     }
-    columns = {"recall": Column(worst, RATIO)} | {
-        name: Column(f"{expression} and {worst}", unit)
+    columns = {"recall": (worst, RATIO)} | {
+        name: (f"{expression} and {worst}", unit)
         for name, (expression, unit) in beside_worst.items()
     }
+    firing = parts.listing(
+        "Firing now",
+        "The daemon's status page has each alert's evidence.",
+        f"{alerts} == 1",
+        ALERT_LABELS,
+        "No alert is firing",
+    )
+    about = f"The {_ROWS} lowest, with the 95% interval and the pairs that were the class."
+    lowest = parts.ranking("Worst recall", about, _SCORE, columns)
     panels = [
-        parts.figure("Alerts firing", "Over the chosen tasks.", f"sum({alerts})", COUNT, 1).span(6),
-        parts.figure(
+        parts.alarm("Alerts firing", "Over the chosen tasks.", f"sum({alerts})").span(6),
+        parts.alarm(
             "Stale tasks",
             "Their counts are behind, and their alerts may stand still.",
             stale_tasks(_TASKS),
-            COUNT,
-            1,
         ).span(6),
-        parts.figure(
+        parts.alarm(
             "Label warnings",
             "Signs that the labels so far give a biased picture. The model dashboard names them.",
             f"sum({warnings})",
-            COUNT,
-            1,
         ).span(6),
         parts.figure(
             "Models watched",
@@ -67,42 +72,20 @@ def build() -> dashboard.Dashboard:
             f"count(group by (task, model) ({series('recall', _TASKS)}))",
             COUNT,
         ).span(6),
-        _linked(
-            parts.listing(
-                "Firing now",
-                "The daemon's status page has each alert's evidence.",
-                f"{alerts} == 1",
-                ALERT_LABELS,
-                "No alert is firing",
-            ),
-            "task, model, version, class",  # A drop has no window, and Grafana would keep none.
-        ).span(24),
-        _linked(
-            parts.ranking(
-                "Worst recall",
-                f"The {_ROWS} lowest, with the 95% interval and the pairs that were the class.",
-                _SCORE,
-                columns,
-            ),
-            _SCORE,
-        )
-        .span(24)
-        .height(10),
+        # A drop has no window, and Grafana would keep none.
+        _linked(firing, "task, model, version, class").span(24),
+        _linked(lowest, _SCORE).span(24).height(10),
         parts.graph(
             "Lowest recall of each model",
             "Of its worst version and class at each moment.",
             RATIO,
-            {
-                "recall": Line(
-                    f"min by (task, model, window) ({recall})", "{{task}} {{model}} {{window}}"
-                )
-            },
+            recall=(f"min by (task, model, window) ({recall})", "{{task}} {{model}} {{window}}"),
         ).span(12),
         parts.graph(
             "Alerts over time",
             "How many were firing in each task.",
             COUNT,
-            {"firing": Line(f"sum by (task) ({alerts})", "{{task}}")},
+            firing=(f"sum by (task) ({alerts})", "{{task}}"),
         )
         .decimals(0)
         .span(12),

@@ -6,7 +6,7 @@ from grafana_foundation_sdk.builders import dashboard, timeseries
 from grafana_foundation_sdk.models.dashboard import VariableOption, VariableSort
 
 from deploy.grafana import parts
-from deploy.grafana.parts import COUNT, RATIO, SECONDS, Column, Line
+from deploy.grafana.parts import COUNT, RATIO, SECONDS
 from deploy.grafana.queries import (
     ALERT_LABELS,
     bound,
@@ -17,6 +17,7 @@ from deploy.grafana.queries import (
     seconds_behind,
     series,
 )
+from monitor.web.metrics.families import FAMILIES
 
 _TASK, _MODEL = chosen("task"), chosen("task", "model")
 _VERSION = chosen("task", "model", "version")
@@ -25,11 +26,7 @@ _SCORE = chosen("task", "model", "version", "window", "class")
 _EACH_VERSION = chosen("task", "model", "window")
 _CLASS = chosen("class")
 _WAS_THE_CLASS = "actual=`${class:raw}`"
-_RATIOS = {
-    "recall": "Of the pairs that were the class, the share predicted as it.",
-    "precision": "Of the pairs predicted as the class, the share that were it.",
-    "specificity": "Of the pairs that were not the class, the share not predicted as it.",
-}
+_RATIOS = {name: FAMILIES[name].help for name in ("recall", "precision", "specificity")}
 _SEGMENT_ROWS = 15
 # A feed's alerts name no model, and concern them all.
 _ALERTS = " or ".join(
@@ -44,12 +41,8 @@ def _now() -> list[Any]:
     ]
     figures = [
         *ratios,
-        parts.figure(
-            "Alerts firing",
-            "For any version, or for the task's feeds.",
-            f"sum({_ALERTS})",
-            COUNT,
-            1,
+        parts.alarm(
+            "Alerts firing", "For any version, or for the task's feeds.", f"sum({_ALERTS})"
         ),
         parts.figure(
             "Window watched",
@@ -80,8 +73,8 @@ def _now() -> list[Any]:
         "Classes",
         "The positive class of a binary task, and otherwise each class.",
         "class",
-        {metric: Column(gauge(metric, "class", _MATRIX), RATIO) for metric in (*_RATIOS, "f1")}
-        | {"out of": Column(f"sum by (class) ({counts}) and on (class) {scored}", COUNT)},
+        {metric: (gauge(metric, "class", _MATRIX), RATIO) for metric in (*_RATIOS, "f1")}
+        | {"out of": (f"sum by (class) ({counts}) and on (class) {scored}", COUNT)},
     )
     return [
         *(figure.span(4) for figure in figures),
@@ -97,13 +90,11 @@ def _trend(metric: str, meaning: str) -> timeseries.Panel:
         f"{meaning} The band is its 95% interval, and the baseline is a drop alert's. The estimate "
         "needs no labels, but assumes calibrated scores and cannot see concept drift.",
         RATIO,
-        {
-            "measured": Line(gauge(metric, "class", _SCORE), metric),
-            "upper": Line(bound(metric, "upper", "class", _SCORE), "at most"),
-            "lower": Line(bound(metric, "lower", "class", _SCORE), "at least"),
-            "baseline": Line(baseline, "baseline of {{alert}}"),
-            "estimate": Line(gauge(f"estimated_{metric}", "class", _SCORE), "estimate"),
-        },
+        measured=(gauge(metric, "class", _SCORE), metric),
+        upper=(bound(metric, "upper", "class", _SCORE), "at most"),
+        lower=(bound(metric, "lower", "class", _SCORE), "at least"),
+        baseline=(baseline, "baseline of {{alert}}"),
+        estimate=(gauge(f"estimated_{metric}", "class", _SCORE), "estimate"),
     )
     edge = {"custom.lineWidth": 0, "custom.showPoints": "never"}
     styles: dict[str, tuple[str, dict[str, Any]]] = {
@@ -125,10 +116,10 @@ def _versions() -> list[Any]:
         "Versions side by side",
         "Each is scored on the ids that it predicted. The cost needs the task's `costs`.",
         "version",
-        {metric: Column(expression, RATIO) for metric, expression in ratios.items()}
+        {metric: (expression, RATIO) for metric, expression in ratios.items()}
         | {
-            "pairs": Column(pairs("version", _EACH_VERSION), COUNT),
-            "cost": Column(gauge("cost", "version", _EACH_VERSION), COUNT),
+            "pairs": (pairs("version", _EACH_VERSION), COUNT),
+            "cost": (gauge("cost", "version", _EACH_VERSION), COUNT),
         },
     )
     graphs = [
@@ -136,7 +127,7 @@ def _versions() -> list[Any]:
             f"{metric.title()} by version",
             _RATIOS[metric],
             RATIO,
-            {metric: Line(ratios[metric], "{{version}}")},
+            **{metric: (ratios[metric], "{{version}}")},
         ).span(7)
         for metric in ("recall", "precision")
     ]
@@ -153,16 +144,16 @@ def _segments() -> list[Any]:
         f"The {_SEGMENT_ROWS} with the lowest recall. Trust those that are out of many pairs.",
         by,
         {
-            "recall": Column(worst, RATIO),
-            "out of": Column(f"{positives} and {worst}", COUNT),
-            "precision": Column(f"{gauge('segment_precision', by, _SCORE)} and {worst}", RATIO),
+            "recall": (worst, RATIO),
+            "out of": (f"{positives} and {worst}", COUNT),
+            "precision": (f"{gauge('segment_precision', by, _SCORE)} and {worst}", RATIO),
         },
     )
     graph = parts.graph(
         "Recall by segment",
         "The five lowest at each moment.",
         RATIO,
-        {"recall": Line(f"bottomk(5, {recall})", "{{segment}} = {{value}}")},
+        recall=(f"bottomk(5, {recall})", "{{segment}} = {{value}}"),
     )
     empty = "Nothing to show: list segments in the task's config"
     return [table.no_value(empty).span(10), graph.no_value(empty).span(14)]
@@ -176,11 +167,7 @@ def _labels() -> list[Any]:
             "The share of predictions that got a label. If it differs by predicted class, the "
             "ratios are biased.",
             RATIO,
-            {
-                "coverage": Line(
-                    gauge("label_coverage", "predicted", _VERSION), "predicted {{predicted}}"
-                )
-            },
+            coverage=(gauge("label_coverage", "predicted", _VERSION), "predicted {{predicted}}"),
         )
         .min(0)
         .span(9),
@@ -189,7 +176,7 @@ def _labels() -> list[Any]:
             "From prediction to label, for pairs that were the class. If misses come later than "
             "hits, recent recall reads too high.",
             SECONDS,
-            {"delay": Line(delay, "predicted {{predicted}}, p{{percentile}}")},
+            delay=(delay, "predicted {{predicted}}, p{{percentile}}"),
         ).span(9),
         parts.listing(
             "Label warnings",

@@ -1,7 +1,7 @@
 """The panels and variables that the dashboards are made of."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from grafana_foundation_sdk.builders import common as options
 from grafana_foundation_sdk.builders import dashboard, prometheus, stat, table, timeseries
@@ -17,14 +17,8 @@ UNDEFINED = "n/a"
 TAG = "recallwatch"
 
 
-class Line(NamedTuple):
-    expression: str
-    legend: str
-
-
-class Column(NamedTuple):
-    expression: str
-    unit: str
+Line = tuple[str, str]  # An expression and its legend.
+Column = tuple[str, str]  # An expression and its unit.
 
 
 def properties(values: Mapping[str, Any]) -> list[model.DynamicConfigValue]:
@@ -104,7 +98,12 @@ def figure(
     )
 
 
-def graph(title: str, description: str, unit: str, lines: Mapping[str, Line]) -> timeseries.Panel:
+def alarm(title: str, description: str, expression: str) -> stat.Panel:
+    """A count that should be 0."""
+    return figure(title, description, expression, COUNT, red_from=1)
+
+
+def graph(title: str, description: str, unit: str, **lines: Line) -> timeseries.Panel:
     legend = options.VizLegendOptions().show_legend(True).placement(common.LegendPlacement.BOTTOM)
     tooltip = options.VizTooltipOptions().mode(common.TooltipDisplayMode.MULTI)
     panel = (
@@ -119,8 +118,8 @@ def graph(title: str, description: str, unit: str, lines: Mapping[str, Line]) ->
         .tooltip(tooltip.sort(common.SortOrder.DESCENDING))
         .height(8)
     )
-    for name, line in lines.items():
-        panel.with_target(_query(name, line.expression).legend_format(line.legend).range())
+    for name, (expression, text) in lines.items():
+        panel.with_target(_query(name, expression).legend_format(text).range())
     return panel.max(1) if unit == RATIO else panel.min(0)
 
 
@@ -143,12 +142,12 @@ def ranking(
     title: str, description: str, labels: str, columns: Mapping[str, Column]
 ) -> table.Panel:
     """A row for each set of labels, with the least of the first column on top."""
-    panel = grid(title, description, {name: column.expression for name, column in columns.items()})
+    panel = grid(title, description, {name: query for name, (query, _) in columns.items()})
     names = {f"Value #{name}": name for name in columns}
     panel.with_transformation(transformation("merge"))
     panel.with_transformation(_arranged([*labels.split(", "), *names], names))
-    for name, column in columns.items():
-        panel.override_by_name(name, properties({"unit": column.unit, "noValue": UNDEFINED}))
+    for name, (_, unit) in columns.items():
+        panel.override_by_name(name, properties({"unit": unit, "noValue": UNDEFINED}))
     return panel.sort_by([options.TableSortByFieldState().display_name(next(iter(columns)))])
 
 
