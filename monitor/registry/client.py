@@ -19,6 +19,10 @@ class RegistryError(Exception):
     """Records cannot be read for now, through no fault of theirs. The message says why."""
 
 
+class _NotFoundError(Exception):
+    pass
+
+
 class Schema(NamedTuple):
     kind: str  # AVRO, PROTOBUF or JSON.
     text: str
@@ -95,7 +99,3 @@ class Registry:
         if config.oauth:
             return f"Bearer {oauth_tokens(config.oauth)()}"
         return f"Bearer {config.token.get_secret_value()}" if config.token else None
-
-
-class _NotFoundError(Exception):
-    pass

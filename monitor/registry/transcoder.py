@@ -13,16 +13,16 @@ from monitor.decode.decoder import Decoder
 from monitor.decode.headers import find_headers
 from monitor.decode.payloads import TOMBSTONE, UNDECODABLE, Payloads
 from monitor.decode.scan import MAX_EVENT_BYTES, OPEN_OBJECT, STRING
+from monitor.registry.cache import SchemaCache
 from monitor.registry.client import RegistryError, Schema, SchemaId
 from monitor.registry.frames import LAST_MAGIC, Frame, group_by_frame
-from monitor.registry.schemas import Schemas
 from monitor.registry.values import Convert
 
 _SPANS = {"value": ("start", "stop"), "key": ("key_start", "key_stop")}
 _EMPTY = 0xFF  # Stands for the first byte of an empty span.
 _MAX_DATA_BYTES = np.iinfo(np.int32).max
 _MAX_CONVERTERS = 1000
-_BARE = Frame(0, (), 0)
+_BARE = Frame(0, (), 0)  # Of a record that has none.
 
 
 class _UnusableError(Exception):
@@ -75,7 +75,7 @@ class Transcoder:
         reads_tombstones: bool = True,
     ) -> None:
         """Given the `decoder` that comes next, it leaves out what that will not read."""
-        self._schemas = Schemas(registry) if registry else None
+        self._schemas = SchemaCache(registry) if registry else None
         self._is_inference, self._reads_tombstones = envelope == "seldon", reads_tombstones
         paths = decoder.paths if decoder and not envelope else ()
         self._fields = {word for path in paths for word in re.findall(r"\w+", path)}
@@ -122,9 +122,8 @@ class Transcoder:
         def has_indexes(schema_id: SchemaId) -> bool:
             if is_inference or not self._schemas:
                 return is_inference
-            return (
-                schema := self._schemas.get(schema_id)
-            ) is not None and schema.kind == "PROTOBUF"
+            schema = self._schemas.get(schema_id)
+            return schema is not None and schema.kind == "PROTOBUF"
 
         headers = find_headers(payloads, [f"__{part}_schema_id"])[:, 0]
         has_header = headers["kind"] == STRING
@@ -161,9 +160,9 @@ class Transcoder:
         """None if there is nothing to do but skip the frame."""
         if self._is_inference and part == "value":
             with _extra("PROTOBUF"):
-                from monitor.registry import inference
+                from monitor.registry import open_inference
             self.formats.add("PROTOBUF")
-            return inference.converter()
+            return open_inference.converter()
         if not self._schemas:
             raise _UnusableError("was written with a schema registry; set kafka.schema_registry")
         if (schema := self._schemas.get(frame.schema_id)) is None:

@@ -8,8 +8,8 @@ import pytest
 
 import monitor.registry
 from monitor.config.kafka import RegistryConfig
+from monitor.registry.cache import SchemaCache
 from monitor.registry.client import RegistryError
-from monitor.registry.schemas import Schemas
 from tests.services import free_port
 from tests.services.registry import Registry
 from tests.services.secured import PASSWORD, Certificates, TokenEndpoint
@@ -99,7 +99,7 @@ class Clock:
         self.now_s += seconds
 
     def schemas(self, registry, wait=None):
-        return Schemas(RegistryConfig(url=registry.url), lambda: self.now_s, wait or self.wait)
+        return SchemaCache(RegistryConfig(url=registry.url), lambda: self.now_s, wait or self.wait)
 
 
 def test_an_unknown_id_is_asked_for_again_only_now_and_then(registry):

@@ -15,7 +15,7 @@ _NOISY_PAUSE_S = 0.2
 _PLAUSIBLE_IDS = range(1, 1 << 24)
 
 
-class Schemas:
+class SchemaCache:
     """For one thread."""
 
     def __init__(
