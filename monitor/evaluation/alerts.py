@@ -5,23 +5,13 @@ from monitor.core.alerts.notice import Notice
 from monitor.evaluation.scoring import Json
 
 _IDENTITY = ("alert", "metric", "window", "model", "version", "class", "segment", "segment_value")
-_FACTS = {
-    "severity",
-    "summary",
-    "value",
-    "interval",
-    "hits",
-    "trials",
-    "baseline",
-    "floor",
-    "cause",
-}
+_FIGURES = {"value", "interval", "hits", "trials", "baseline", "floor"}
 
 
 def describe_alert(notice: Notice) -> Json:
     return {
         **{name: text or None for name, text in zip(_IDENTITY, notice.alert, strict=True)},
-        **notice.model_dump(include=_FACTS, mode="json"),
+        **notice.model_dump(include={"severity", "summary", "cause", *_FIGURES}, mode="json"),
         "began_at": format_time(notice.began_ms),
         "fired_at": format_time(notice.fired_ms),
         "resolved_at": format_time(notice.resolved_ms),

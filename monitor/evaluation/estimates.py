@@ -90,7 +90,8 @@ def expected_matrix(
     size = len(scoring.classes)
     known = _Cells.of(part_of(labelled, code, SCORE), True)
     asked = _Cells.of(part_of(recent, code, SCORE), as_pairs)
-    by_truth, by_answer = (np.bincount(c, known.totals, size) for c in known[1:3])
+    by_truth = np.bincount(known.actual, known.totals, size)
+    by_answer = np.bincount(known.predicted, known.totals, size)
     answers = np.bincount(asked.predicted, asked.totals, size)
     uncalibrated = answers[by_answer < _FEWEST_OF_A_CLASS].sum()
     if (
@@ -106,7 +107,7 @@ def expected_matrix(
         asked.predicted, _calibrated(known, is_hit, asked, width) * asked.totals, size
     )
     if positive is not None:
-        return np.array([answers - hits, hits][:: 1 if positive else -1])
+        return np.array([answers - hits, hits] if positive == 1 else [hits, answers - hits])
     known = _Cells.of(part_of(labelled, code, RIVAL), True)
     asked = _Cells.of(part_of(recent, code, RIVAL), as_pairs)
     return np.asarray(np.diag(hits) + _whose_misses(known, asked, size) * (answers - hits))
@@ -130,9 +131,8 @@ def _whose_misses(known: _Cells, asked: _Cells, size: int) -> Array:
 
 def as_matrices(expected: list[Array | None], size: int) -> Matrices:
     """One that is None is empty, and so has no ratios."""
-    stack = np.reshape(
-        [np.zeros((size, size)) if m is None else m for m in expected], (-1, size, size)
-    )
+    filled = [np.zeros((size, size)) if matrix is None else matrix for matrix in expected]
+    stack = np.reshape(filled, (-1, size, size))
     rows, actual, predicted = np.indices(stack.shape).reshape(3, -1)
     complete = np.zeros(stack.shape[:2], bool)
     return Matrices.of_cells(rows, actual, predicted, stack.ravel(), complete)

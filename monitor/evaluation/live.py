@@ -2,18 +2,18 @@
 
 from monitor.config.values import format_time
 from monitor.core.alerts.causes import likely_cause
-from monitor.core.catalog import Series
+from monitor.core.alerts.notice import Notice
 from monitor.core.counts import RIVAL, SCORE, WHOLE, add, add_up, negated, sum_of
 from monitor.core.scores import METRICS
 from monitor.core.snapshot import Snapshot
 from monitor.core.view import WindowView
 from monitor.evaluation.alerts import describe_alert
 from monitor.evaluation.labelling import Coverage, Delays
-from monitor.evaluation.model import Question, Track, describe_model
+from monitor.evaluation.model import Past, Question, describe_model
 from monitor.evaluation.scoring import Json, Scoring, plain, records
 
 
-def track_of(scoring: Scoring, snapshot: Snapshot, code: int) -> Track:
+def past_of(scoring: Scoring, snapshot: Snapshot, code: int) -> Past:
     hindsight = snapshot.hindsight
     labelling = sum_of(hindsight.labelling, code)
     delays = Delays.of(labelling, code)
@@ -21,8 +21,8 @@ def track_of(scoring: Scoring, snapshot: Snapshot, code: int) -> Track:
     young = [c for at_ms, p in hindsight.labelling_from_ms.items() if at_ms > settled_ms for c in p]
     old_enough = add(labelling, negated(sum_of(young, code)))
     settled = [c for era in hindsight.eras if era.predicted_ms <= settled_ms for c in era.pile]
-    slots = [WHOLE, SCORE, RIVAL][: 2 + (scoring.positive is None)]
-    return Track(
+    slots = (WHOLE, SCORE, RIVAL) if scoring.positive is None else (WHOLE, SCORE)
+    return Past(
         scoring,
         code,
         hindsight.score_bins[code],
@@ -36,7 +36,7 @@ def describe_window(snapshot: Snapshot, view: WindowView, code: int, question: Q
     scoring = Scoring(snapshot.config, snapshot.ledger.names)
     counts, is_immature = sum_of([view.counts, *view.details], code), code in view.immature
     model = describe_model(
-        track_of(scoring, snapshot, code), snapshot, counts, is_immature, question
+        past_of(scoring, snapshot, code), snapshot, counts, is_immature, question
     )
     width_ms = view.config.bucket_ms
     buckets = [sum_of(view.buckets.get(number, ()), code, WHOLE) for number in view.shown]
@@ -45,29 +45,20 @@ def describe_window(snapshot: Snapshot, view: WindowView, code: int, question: Q
     chunks = scoring.describe(buckets, is_immature)
     for chunk, start, end in zip(chunks, edges, edges[1:], strict=False):
         chunk |= {"start": start, "end": end}
+    firing = (n for key, n in snapshot.mail.firing.items() if key.series == view.series[code])
     window = {"name": view.config.name, "coverage": view.coverage}
     return model | {
         "window": window | {"start": edges[0], "end": edges[-1]},
         "chunks": chunks,
-        "alerts": describe_firing(snapshot, view.series[code]),
+        "alerts": [describe_alert(_with_fresh_cause(snapshot, notice)) for notice in firing],
     }
 
 
-def describe_firing(snapshot: Snapshot, series: Series | None = None) -> list[Json]:
-    """For one series, causes are worked out afresh: there is more evidence than when it fired."""
-    ledger, alerts = snapshot.ledger, []
-    for key, notice in snapshot.mail.firing.items():
-        if series is None:
-            alerts.append(describe_alert(notice))
-        elif key.series == series:
-            lineages = ledger.alerts.lineages
-            cause = likely_cause(
-                notice, snapshot.config, ledger.names, lineages, snapshot.hindsight
-            )
-            alerts.append(
-                describe_alert(notice.model_copy(update={"cause": cause or notice.cause}))
-            )
-    return alerts
+def _with_fresh_cause(snapshot: Snapshot, notice: Notice) -> Notice:
+    """There is more evidence now than when it fired."""
+    names, lineages = snapshot.ledger.names, snapshot.ledger.alerts.lineages
+    cause = likely_cause(notice, snapshot.config, names, lineages, snapshot.hindsight)
+    return notice.model_copy(update={"cause": cause or notice.cause})
 
 
 def describe_briefly(snapshot: Snapshot) -> list[Json]:

@@ -1,6 +1,5 @@
 """One model and version over one stretch of time: a window, or a whole file."""
 
-import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -26,7 +25,7 @@ class Question(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Track:
+class Past:
     """What a series' past says, whichever window is asked about."""
 
     scoring: Scoring
@@ -59,13 +58,13 @@ class Track:
 
 
 def describe_model(
-    track: Track, snapshot: Snapshot, counts: Array, is_immature: bool, question: Question
+    past: Past, snapshot: Snapshot, counts: Array, is_immature: bool, question: Question
 ) -> Json:
-    """A MODEL, less its chunks and alerts."""
-    scoring, code, ranking = track.scoring, track.code, track.ranking(counts)
+    """The MODEL of docs/api.md, less its chunks and alerts."""
+    scoring, code, ranking = past.scoring, past.code, past.ranking(counts)
     (total,) = scoring.describe([part_of(counts, code, WHOLE)], is_immature)
     total |= {k: plain(v) for k, v in ranking_scores(scoring, ranking, is_immature).items()}
-    (total["estimated"],) = describe_estimates(scoring, [track.expect(counts)])
+    (total["estimated"],) = describe_estimates(scoring, [past.expect(counts)])
     return {
         **scoring.names.series[code]._asdict(),
         "classes": list(scoring.config.classes),
@@ -73,7 +72,7 @@ def describe_model(
         "total": total,
         "segments": _segments(scoring, counts, code, is_immature),
         "thresholds": None if is_immature else describe_thresholds(scoring, ranking, *question),
-        "labels": describe_labels(scoring, track.coverage, Delays.of(counts, code), track.signs),
+        "labels": describe_labels(scoring, past.coverage, Delays.of(counts, code), past.signs),
         "comparisons": describe_comparisons(scoring, counts, code, is_immature),
         "baselines": _baselines(snapshot, code),
     }
@@ -84,8 +83,7 @@ def _segments(scoring: Scoring, counts: Array, code: int, is_immature: bool) -> 
     for path, field in scoring.names.segments.items():
         cells = part_of(counts, code, field.slot)
         codes, starts = np.unique(split_group(split_cell(cells[KEYS])[0])[2], return_index=True)
-        edges = itertools.pairwise([*starts.tolist(), cells.shape[1]])
-        scores = scoring.describe([cells[:, start:stop] for start, stop in edges], is_immature)
+        scores = scoring.describe(np.hsplit(cells, starts)[1:], is_immature)
         values = (field.values[value] for value in codes.tolist())
         segments[path] = dict(sorted(zip(values, scores, strict=True)))
     return segments

@@ -22,7 +22,7 @@ from monitor.core.task import Task
 from monitor.errors import UserError
 from monitor.evaluation.estimates import describe_estimates
 from monitor.evaluation.labelling import Coverage, Delays
-from monitor.evaluation.model import Question, Track, describe_model
+from monitor.evaluation.model import Past, Question, describe_model
 from monitor.evaluation.scoring import Json, Scoring, plain
 from monitor.evaluation.thresholds import ranking_scores
 
@@ -70,7 +70,7 @@ class Periods:
         scoring, models = Scoring(snapshot.config, snapshot.ledger.names), []
         for code in sorted(scoring.names.series, key=scoring.names.series.__getitem__):
             counts, labelling = sum_of(self._total, code), sum_of(self._labelling, code)
-            track = Track(
+            past = Past(
                 scoring,
                 code,
                 snapshot.hindsight.score_bins[code],
@@ -82,8 +82,8 @@ class Periods:
             mature_ms = snapshot.clock_ms - snapshot.config.default_after_ms
             is_immature = snapshot.ledger.predicted_ms[code][1] > mature_ms
             question = Question(threshold, target_recall)
-            model = describe_model(track, snapshot, counts, is_immature, question)
-            models.append(model | {"chunks": self._describe_chunks(track, mature_ms), "alerts": []})
+            model = describe_model(past, snapshot, counts, is_immature, question)
+            models.append(model | {"chunks": self._describe_chunks(past, mature_ms), "alerts": []})
         return models
 
     def _add(self, changes: Changes) -> None:
@@ -122,8 +122,8 @@ class Periods:
             self._times_ms[code, chunk] = min(times_ms), max(times_ms)
         return chunks
 
-    def _describe_chunks(self, track: Track, mature_ms: int) -> list[Json]:
-        scoring, code = track.scoring, track.code
+    def _describe_chunks(self, past: Past, mature_ms: int) -> list[Json]:
+        scoring, code = past.scoring, past.code
         found = {number: sum_of(pile, code) for number, pile in self._chunks.items()}
         if not (used := [number for number, counts in found.items() if counts.size]):
             return []
@@ -137,10 +137,10 @@ class Periods:
         for chunk, counts, edges_ms, is_young in zip(
             chunks, parts, times_ms, is_immature, strict=True
         ):
-            ranked = ranking_scores(scoring, track.ranking(counts), is_young)
+            ranked = ranking_scores(scoring, past.ranking(counts), is_young)
             chunk |= zip(ranked, plain(list(ranked.values())), strict=True)
             chunk |= zip(("start", "end"), map(format_time, edges_ms), strict=True)
-            expected.append(track.expect(counts, earlier, as_pairs=not self._span_ms))
+            expected.append(past.expect(counts, earlier, as_pairs=not self._span_ms))
             earlier = earlier if is_young else add(earlier, counts)
         for chunk, estimate in zip(chunks, describe_estimates(scoring, expected), strict=True):
             chunk["estimated"] = estimate

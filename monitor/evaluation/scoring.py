@@ -61,7 +61,7 @@ class Scoring:
         return matrices.if_complete(costs if self.config.costs else np.full(len(costs), np.nan))
 
     def describe(self, parts: Sequence[Array], is_immature: Array | bool) -> list[Json]:
-        """The SCORES of each part, which holds the cells of one matrix."""
+        """The SCORES (see docs/api.md) of each part, which holds the cells of one matrix."""
         counts = np.concatenate([NO_COUNTS, *parts], axis=1)
         rows = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
         _, actual, predicted = split_cell(counts[KEYS])
@@ -69,7 +69,7 @@ class Scoring:
         incomplete = undercounted(is_immature, len(self.classes), self.default_class)
         matrices = Matrices.of_cells(rows, actual, predicted, counts[TOTALS], incomplete)
         cells = np.stack([rows, actual, predicted, counts[TOTALS]], axis=1)
-        intervals = {metric: _intervals(matrices, metric, 0) for metric in WHOLE_RATIOS}
+        intervals = {str(metric): _intervals(matrices, metric, 0) for metric in WHOLE_RATIOS}
         if self.positive is not None:
             intervals |= _class_intervals(matrices, self.positive)
         columns: dict[str, list[Any]] = {
@@ -79,7 +79,7 @@ class Scoring:
             "balanced_accuracy": plain(matrices.balanced_accuracy()),
             "mcc": plain(matrices.mcc()),
             "cost": plain(self.cost(matrices, rows, counts)),
-            "intervals": records({str(metric): ends for metric, ends in intervals.items()}),
+            "intervals": records(intervals),
         }
         for name, weighted in (("macro", False), ("weighted", True)):
             columns[name] = records(
@@ -104,8 +104,7 @@ class Scoring:
         size = len(self.classes)
         columns: dict[str, list[Any]] = {"support": matrices.support.ravel().tolist()}
         columns |= {metric: plain(matrices.ratio(metric).ravel()) for metric in CLASS_RATIOS}
-        intervals = _class_intervals(matrices, slice(None))
-        columns["intervals"] = records({str(metric): ends for metric, ends in intervals.items()})
+        columns["intervals"] = records(_class_intervals(matrices, slice(None)))
         flat = records(columns)
         return [
             {self.classes[code]: flat[start + code] for code in self.scored}
@@ -119,6 +118,6 @@ def _intervals(matrices: Matrices, metric: Ratio, column: int | slice) -> list[A
     return [pair if tried else None for pair, tried in zip(ends, trials.tolist(), strict=True)]
 
 
-def _class_intervals(matrices: Matrices, column: int | slice) -> dict[Ratio, list[Any]]:
+def _class_intervals(matrices: Matrices, column: int | slice) -> dict[str, list[Any]]:
     """F1 is not a proportion."""
     return {m: _intervals(matrices, m, column) for m in CLASS_RATIOS if m != "f1"}

@@ -12,9 +12,9 @@ _MOST_POINTS = 400
 
 
 def ranking_scores(scoring: Scoring, ranking: Ranking, is_immature: bool) -> dict[str, float]:
-    """With no positive class, only the last has a meaning."""
-    defined = () if is_immature else RANKING_SCORES[-1 if scoring.positive is None else 0 :]
-    return {name: getattr(ranking, name) if name in defined else np.nan for name in RANKING_SCORES}
+    meant = ("calibration_error",) if scoring.positive is None else RANKING_SCORES
+    known = {} if is_immature else {name: getattr(ranking, name) for name in meant}
+    return dict.fromkeys(RANKING_SCORES, np.nan) | known
 
 
 def describe_thresholds(
@@ -31,7 +31,7 @@ def describe_thresholds(
 
     def point(index: int) -> Json:
         values = {name: plain(column[index]) for name, column in columns.items()}
-        for metric in BASIC_RATIOS[:2]:
+        for metric in ("precision", "recall"):
             change = columns[metric][index] - ranking.as_predicted.ratio(metric).item()
             values[f"{metric}_change"] = plain(change)
         return values

@@ -11,7 +11,8 @@ from aiohttp import web
 from monitor.config.task import STREAMS
 from monitor.config.values import format_time
 from monitor.core.snapshot import Snapshot
-from monitor.evaluation.live import describe_briefly, describe_firing, describe_window
+from monitor.evaluation.alerts import describe_alert
+from monitor.evaluation.live import describe_briefly, describe_window
 from monitor.evaluation.model import Question
 from monitor.evaluation.scoring import Json
 from monitor.rejections import RejectionLog
@@ -78,7 +79,7 @@ def _progress(snapshot: Snapshot | None) -> Json:
         "clock": format_time(snapshot.clock_ms or None),
         "events": {stream: ledger.account(stream) for stream in STREAMS},
         "rejected": ledger.rejected,
-        "alerts": describe_firing(snapshot),
+        "alerts": list(map(describe_alert, snapshot.mail.firing.values())),
         "models": describe_briefly(snapshot),
     }
 

@@ -12,8 +12,8 @@ from monitor.core.snapshot import Snapshot
 from monitor.core.view import WindowView
 from monitor.evaluation.estimates import as_matrices
 from monitor.evaluation.labelling import SIGNS, Delays
-from monitor.evaluation.live import track_of
-from monitor.evaluation.model import Track
+from monitor.evaluation.live import past_of
+from monitor.evaluation.model import Past
 from monitor.evaluation.scoring import BASIC_RATIOS, MAX_CLASSES_WITH_ZEROS, Scoring
 from monitor.evaluation.thresholds import RANKING_SCORES, ranking_scores
 from monitor.web.metrics.exposition import Labels, Sample
@@ -60,29 +60,29 @@ class Details:
 def detail_samples(snapshot: Snapshot) -> Iterator[Sample]:
     scoring = Scoring(snapshot.config, snapshot.ledger.names)
     shown = snapshot.shown
-    tracks = [track_of(scoring, snapshot, code) for code in shown]
-    for series, track in zip(shown.values(), tracks, strict=True):
-        for name, share in zip(scoring.classes, track.coverage.shares.tolist(), strict=True):
+    pasts = [past_of(scoring, snapshot, code) for code in shown]
+    for series, past in zip(shown.values(), pasts, strict=True):
+        for name, share in zip(scoring.classes, past.coverage.shares.tolist(), strict=True):
             yield "label_coverage", (*series, name), share
-        yield from (("label_warning", (*series, sign), sign in track.signs) for sign in SIGNS)
+        yield from (("label_warning", (*series, sign), sign in past.signs) for sign in SIGNS)
     for name, view in snapshot.windows.items():
-        yield from _of_window(scoring, view, tracks, [(*series, name) for series in shown.values()])
+        yield from _of_window(scoring, view, pasts, [(*series, name) for series in shown.values()])
 
 
 def _of_window(
-    scoring: Scoring, view: WindowView, tracks: list[Track], rows: list[Labels]
+    scoring: Scoring, view: WindowView, pasts: list[Past], rows: list[Labels]
 ) -> Iterator[Sample]:
     size, estimated = len(scoring.classes), {}
     ranked = list(filter(scoring.config.exports, RANKING_SCORES))
-    for track, labels in zip(tracks, rows, strict=True):
-        counts = sum_of(view.details, track.code)
-        if track.has_scores(counts):
-            estimated[labels] = track.expect(counts)
+    for past, labels in zip(pasts, rows, strict=True):
+        counts = sum_of(view.details, past.code)
+        if past.has_scores(counts):
+            estimated[labels] = past.expect(counts)
         if ranked:
-            scores = ranking_scores(scoring, track.ranking(counts), track.code in view.immature)
+            scores = ranking_scores(scoring, past.ranking(counts), past.code in view.immature)
             yield from ((name, labels, scores[name]) for name in ranked)
         if size <= MAX_CLASSES_WITH_ZEROS:
-            delays = Delays.of(counts, track.code)
+            delays = Delays.of(counts, past.code)
             for percentile in (50, 90):
                 columns = delays.actual, delays.predicted, delays.seconds(percentile / 100)
                 for actual, predicted, seconds in zip(*(c.tolist() for c in columns), strict=True):
