@@ -23,6 +23,7 @@ from monitor.demo.screen import Screen
 from monitor.demo.senders import Send, http_sender, kafka_sender
 from monitor.demo.traffic import Traffic
 from monitor.logs import make_logger, quiet_libraries
+from monitor.web.board import Board
 
 _FRAME_S = 0.2
 
@@ -46,7 +47,7 @@ def run_demo(listen: Address, kafka: Address | None, duration_ms: int | None) ->
             while daemon.board.problems() and not interrupted.wait(0.05):
                 pass
         if not interrupted.is_set():
-            _show(daemon, console, _play(send, interrupted, duration_ms))
+            _show(daemon.board, console, _play(send, interrupted, duration_ms))
     running.result()
 
 
@@ -78,9 +79,9 @@ def _interruption() -> threading.Event:
     return interrupted
 
 
-def _play(send: Send, interrupted: threading.Event, duration_ms: int | None) -> Iterator[float]:
-    """Sends the traffic a frame at a time, and yields the seconds that have been played."""
-    traffic, elapsed_s, frame_at = Traffic(), 0.0, time.monotonic()
+def _play(send: Send, interrupted: threading.Event, duration_ms: int | None) -> Iterator[int]:
+    """Sends the traffic a frame at a time, and yields as each second of it begins."""
+    traffic, elapsed_s, frame_at, second = Traffic(), 0.0, time.monotonic(), -1
     while duration_ms is None or elapsed_s * 1000 < duration_ms:
         if interrupted.wait(_FRAME_S):
             return
@@ -90,18 +91,19 @@ def _play(send: Send, interrupted: threading.Event, duration_ms: int | None) -> 
         for stream, events in traffic.until(elapsed_s).items():
             if events:
                 send(stream, events)
-        yield elapsed_s
+        if int(elapsed_s) > second:
+            yield (second := int(elapsed_s))
 
 
-def _show(daemon: Daemon, console: Console, frames: Iterator[float]) -> None:
-    page_url = f"http://{daemon.board.address}/"
+def _show(board: Board, console: Console, seconds: Iterator[int]) -> None:
+    page_url = f"http://{board.address}/"
     screen = Screen(page_url)
     if not console.is_terminal:
         print(f"The status page is at {page_url}", flush=True)
     with Live(console=console, auto_refresh=False) as live:
-        for elapsed_s in frames:
-            is_new_second = screen.update(daemon.board.statuses()[task.NAME].snapshot, elapsed_s)
+        for second in seconds:
+            screen.update(board.watches[task.NAME].snapshot, second)
             if console.is_terminal:
                 live.update(screen.panel(), refresh=True)
-            elif is_new_second:
+            else:
                 print(screen.line(), flush=True)

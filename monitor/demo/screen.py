@@ -1,23 +1,26 @@
-"""Draws what the daemon sees: the champion's matrix, the ratios and the alerts."""
+"""Draws the champion's matrix, the ratios and the alerts, from what the JSON API would say."""
 
-import math
 from collections import deque
 
-import numpy as np
 from rich import box
 from rich.console import Group, RenderableType
 from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from monitor.config.alerts import Metric
-from monitor.core.counts import group_key, split_group
-from monitor.core.scores import Matrices
 from monitor.core.snapshot import Snapshot
-from monitor.demo.task import FLOOR_WINDOW, FRAUD
+from monitor.demo.task import FLOOR_WINDOW, FRAUD, GENUINE, SEGMENT
 from monitor.demo.traffic import ATTACKED, CHALLENGER, CHAMPION, CHANNELS, MODEL, is_broken
+from monitor.evaluation.live import describe_window
+from monitor.evaluation.model import Question
+from monitor.evaluation.scoring import Json
 
-_METRICS: tuple[Metric, ...] = ("precision", "recall", "specificity", "accuracy")
+_METRICS = ("precision", "recall", "specificity", "accuracy")
+_CLASSES = FRAUD, GENUINE
+_UNSEEN: Json = {
+    "total": {"confusion": {actual: dict.fromkeys(_CLASSES, 0) for actual in _CLASSES}},
+    "segments": {SEGMENT: {}},
+}
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _TREND_SECONDS = 56
 _BAR_WIDTH = 20
@@ -27,27 +30,23 @@ class Screen:
     def __init__(self, page_url: str) -> None:
         self._page_url = page_url
         self._trend: deque[tuple[float, bool]] = deque(maxlen=_TREND_SECONDS)
-        self._second = -1
 
-    def update(self, snapshot: Snapshot, elapsed_s: float) -> bool:
-        """Returns whether a new second has begun."""
-        view = self._view = snapshot.windows[FLOOR_WINDOW]
-        # By version and channel. The empty channel is the version as a whole.
-        self._groups = {(s.version, ""): group_key(code) for code, s in view.series.items()}
-        for group in view.segment_groups.tolist():
-            code, slot, value = split_group(group)
-            _, channel = snapshot.ledger.names.segment_of(slot, value)
-            self._groups[view.series[code].version, channel] = group
+    def update(self, snapshot: Snapshot, second: int) -> None:
+        view = snapshot.windows[FLOOR_WINDOW]
+        models = {
+            series.version: describe_window(snapshot, view, code, Question())
+            for code, series in view.series.items()
+        }
+        champion = models.get(CHAMPION, _UNSEEN)
+        self._champion, self._channels = champion["total"], champion["segments"][SEGMENT]
+        self._challenger = models.get(CHALLENGER, _UNSEEN)["total"]
         self._firing = sorted({key.alert for key in snapshot.mail.firing})
-        self._waiting = snapshot.ledger.waiting("predictions")
-        is_new, self._second = int(elapsed_s) > self._second, int(elapsed_s)
-        if is_new:
-            self._trend.append((self._ratio("recall"), bool(self._firing)))
-        return is_new
+        self._second, self._waiting = second, snapshot.ledger.waiting("predictions")
+        self._trend.append((self._champion.get("recall") or 0, bool(self._firing)))
 
     def line(self) -> str:
-        cells = " ".join(f"{name} {count}" for name, count in self._cells().items())
-        ratios = "  ".join(f"{metric} {_text(self._ratio(metric))}" for metric in _METRICS)
+        cells = "TP {} FN {} FP {} TN {}".format(*self._cells())
+        ratios = "  ".join(f"{metric} {_text(self._champion, metric)}" for metric in _METRICS)
         return f"{self._second:3}s  {cells}  {ratios}  {'ALERT FIRING' if self._firing else 'ok'}"
 
     def panel(self) -> RenderableType:
@@ -72,21 +71,12 @@ class Screen:
         subtitle = Text(f"status page: {self._page_url} · Ctrl-C stops")
         return Panel(body, title=title, subtitle=subtitle, width=78)
 
-    def _matrices(self, version: str, channel: str) -> Matrices:
-        """Empty for a group that has no pairs yet."""
-        return self._view.matrices_of(np.array([self._groups.get((version, channel), -1)]))
-
-    def _ratio(self, metric: Metric, version: str = CHAMPION, channel: str = "") -> float:
-        column = 0 if metric == "accuracy" else self._view.column(FRAUD)
-        return float(self._matrices(version, channel).ratio(metric)[0, column])
-
-    def _cells(self) -> dict[str, int]:
-        matrices, fraud = self._matrices(CHAMPION, ""), self._view.column(FRAUD)
-        cells = {"TP": matrices.tp, "FN": matrices.fn, "FP": matrices.fp, "TN": matrices.tn}
-        return {name: int(cell[0, fraud]) for name, cell in cells.items()}
+    def _cells(self) -> list[int]:
+        confusion = self._champion["confusion"]
+        return [confusion[actual][predicted] for actual in _CLASSES for predicted in _CLASSES]
 
     def _matrix(self) -> Table:
-        tp, fn, fp, tn = (f"{count:,}" for count in self._cells().values())
+        tp, fn, fp, tn = (f"{count:,}" for count in self._cells())
         table = Table("", box=box.SIMPLE_HEAD, show_edge=True)
         for heading in ("predicted fraud", "predicted genuine"):
             table.add_column(heading, justify="right")
@@ -97,14 +87,13 @@ class Screen:
     def _bars(self) -> Table:
         table = Table.grid(padding=(0, 2))
         for metric in _METRICS:
-            value = self._ratio(metric)
-            filled = 0 if math.isnan(value) else round(value * _BAR_WIDTH)
+            filled = round((self._champion.get(metric) or 0) * _BAR_WIDTH)
             colour = "red" if metric == "recall" and self._firing else "cyan"
             bar = Text.assemble(("━" * filled, colour), ("─" * (_BAR_WIDTH - filled), "dim"))
-            note = Text(f"version {CHALLENGER}: {_text(self._ratio(metric, CHALLENGER))}", "dim")
+            note = Text(f"version {CHALLENGER}: {_text(self._challenger, metric)}", "dim")
             if metric == "accuracy" and self._firing:
                 note = Text("hides the failure", "italic")
-            table.add_row(metric, _text(value), bar, note)
+            table.add_row(metric, _text(self._champion, metric), bar, note)
         return table
 
     def _recalls(self) -> Table:
@@ -113,17 +102,17 @@ class Screen:
         table.add_column("recall, second by second", width=_TREND_SECONDS)
         table.add_column("by channel")
         for row, channel in enumerate(CHANNELS, 1):
-            recall = _text(self._ratio("recall", channel=channel))
+            recall = _text(self._channels.get(channel, {}), "recall")
             table.add_row(self._trend_row(len(CHANNELS) - row), f"{channel:6}{recall}")
         return table
 
     def _trend_row(self, row: int) -> Text:
         text, steps = Text(), len(_BLOCKS) - 1
         for recall, was_firing in self._trend:
-            height = 0 if math.isnan(recall) else round((recall * len(CHANNELS) - row) * steps)
+            height = round((recall * len(CHANNELS) - row) * steps)
             text.append(_BLOCKS[max(0, min(steps, height))], "red" if was_firing else "cyan")
         return text
 
 
-def _text(ratio: float) -> str:
-    return "undefined" if math.isnan(ratio) else f"{ratio:.3f}"
+def _text(scores: Json, metric: str) -> str:
+    return "undefined" if scores.get(metric) is None else f"{scores[metric]:.3f}"

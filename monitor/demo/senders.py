@@ -17,8 +17,8 @@ Send = Callable[[Stream, list[bytes]], None]
 
 def http_sender(board: Board, task: str) -> Send:
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    token = board.config.web.token
-    headers = {"Authorization": f"Bearer {token.get_secret_value()}"} if token else {}
+    assert board.config.web.token
+    headers = {"Authorization": f"Bearer {board.config.web.token.get_secret_value()}"}
 
     def send(stream: Stream, events: list[bytes]) -> None:
         url = f"http://{board.address}/api/v1/tasks/{task}/{stream}"
