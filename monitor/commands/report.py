@@ -50,7 +50,7 @@ def add_to(commands: Commands) -> None:
     add = columns.add_argument
     add("--no-ids", action="store_true", help="count each row of a joined file, whatever its id")
     add("--no-times", action="store_true", help="take rows in the order of the file")
-    add("--time-format", metavar="FORMAT", help="as for strptime, such as %%d/%%m/%%Y")
+    add("--time-format", metavar="FORMAT", help="of a table, for strptime: %%d/%%m/%%Y")
 
     scoring = report.add_argument_group(
         "scoring",

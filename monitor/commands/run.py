@@ -43,7 +43,7 @@ def _run(arguments: argparse.Namespace) -> None:
     try:
         _serve(Daemon(config, make_logger(config.log, sys.stderr)), arguments.config)
     except MemoryError as error:
-        raise UserError(f"out of memory: {error}".removesuffix(": ") + f". {MORE_ROOM}") from None
+        raise UserError(f"{str(error) or 'out of memory'}. {MORE_ROOM}") from None
 
 
 def _serve(daemon: "Daemon", path: Path) -> None:

@@ -160,9 +160,12 @@ def _account_for_ragged(account: Account, batch: Batch) -> None:
 def _account_for_rejected(
     account: Account, cause: Cause, batch: Batch, block: Block, chosen: Array
 ) -> None:
+    remedy = _REMEDIES[cause]
+    if cause == Cause.bad_time and isinstance(batch.content, Payloads):
+        remedy = f"the time cannot be read; {REMEDIES[cause]}, or give --no-times"
     account.add(
         cause.name,
-        f"rejected: {_REMEDIES[cause]}",
+        f"rejected: {remedy}",
         batch.rows[block.events["offset"][chosen]],
         lambda index: block.faults.get(int(chosen[index]), ""),
     )
