@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 import aiohttp
 from pydantic import SecretStr
@@ -45,7 +46,9 @@ class Receiver:
         headers = {"Authorization": f"Bearer {self.token.get_secret_value()}"} if self.token else {}
         body: Any
         if self.kind == "alertmanager":
-            url = url.rstrip("/").removesuffix(_ALERTS_PATH) + _ALERTS_PATH
+            parts = urlsplit(url)
+            path = parts.path.rstrip("/").removesuffix(_ALERTS_PATH) + _ALERTS_PATH
+            url = parts._replace(path=path).geturl()
             body = [for_alertmanager(message, round(time.time() * 1000)) for message in messages]
         else:
             (message,) = messages

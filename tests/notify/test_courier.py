@@ -26,7 +26,7 @@ class Route:
 
     def __init__(self, kind, server, folder=None):
         self.server, self.log, self.now_s = server, io.StringIO(), 0.0
-        url = f"{server.url}/s3cret"
+        url = f"{server.url}/s3cret/#/alerts"  # As copied from a browser.
         config = NotifyConfig.model_validate(
             {kind: {"urls" if kind == "alertmanager" else "url": url}}
         )
