@@ -14,7 +14,7 @@ from monitor.notify.courier import Courier
 from monitor.notify.messages import Message
 from monitor.notify.receivers import DeliveryError, receivers_of
 
-_GRACE_S = 4.0
+GRACE_S = 4.0
 _AFTER_FAULT_S = 60.0
 
 
@@ -37,7 +37,7 @@ class Notifier:
     def stop(self) -> None:
         """A request that is under way gets a few seconds, so that it need not be repeated."""
         self._stopping.set()
-        deadline = time.monotonic() + _GRACE_S
+        deadline = time.monotonic() + GRACE_S
         for thread in self._threads:
             thread.join(deadline - time.monotonic())
 

@@ -66,7 +66,7 @@ def post(daemon, matrix, prefix):
 
 
 def test_a_receiver_that_hangs_or_fails_holds_up_neither_events_nor_the_others(
-    new_daemon, new_receiver
+    new_daemon, new_receiver, is_campaign
 ):
     hung, failing, working = (new_receiver() for _ in range(3))
     hung.otherwise, failing.otherwise = HANG, 500
@@ -75,7 +75,8 @@ def test_a_receiver_that_hangs_or_fails_holds_up_neither_events_nor_the_others(
         "slack": {"url": failing.url},
         "webhook": {"url": working.url, "token": "t"},
     }
-    daemon = new_daemon({"fraud": {}}, notify=notify).start()
+    command = (COMMAND,) if is_campaign else with_constants(monitor__notify__notifier__GRACE_S=0.2)
+    daemon = new_daemon({"fraud": {}}, notify=notify).start(command=command)
     post(daemon, HEALTHY, "before")
     post(daemon, BROKEN, "during")
     eventually(lambda: len(hung.requests) == 1 and len(failing.requests) > 0)
