@@ -45,7 +45,7 @@ SCHEMAS = {
     "JSON": ({"title": "Prediction", "type": "object"}, {"title": "Label", "type": "object"}),
 }
 SHORT, SECURE = re.findall(
-    "```yaml\n(kafka:\n  schema_registry.*?)```", (ROOT / "docs/kafka.md").read_text(), re.S
+    "```yaml\n(kafka:\n  schema_registry.*?)```", (ROOT / "docs/sources.md").read_text(), re.S
 )
 
 

@@ -83,7 +83,7 @@ def oauth(cluster, files, **changes):
 
 def test_each_recipe_in_the_manual_reads_a_record(cluster, files, monkeypatch):
     monkeypatch.chdir(files.folder)
-    text = (ROOT / "docs/kafka.md").read_text()
+    text = (ROOT / "docs/sources.md").read_text()
     for port, listener in {9093: "TLS", 9094: "MUTUAL", 9095: "LOGIN"}.items():
         text = text.replace(f"kafka:{port}", f'"{cluster.at[listener]}"')
     text = text.replace("https://login.example.com", cluster.endpoint.url)
