@@ -14,7 +14,7 @@ from monitor.config.section import Section
 from monitor.config.task import TaskConfig, Window
 from monitor.core.events import Cause, GapCause
 from monitor.evaluation.labelling import SIGNS
-from monitor.web.families import FAMILIES
+from monitor.web.metrics.families import FAMILIES
 from tests.services import ROOT
 
 DOCS = ROOT / "docs"
