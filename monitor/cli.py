@@ -16,8 +16,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UserError as error:
         print(error, file=sys.stderr)
         return 1
-    except MemoryError:
-        print("out of memory", file=sys.stderr)
+    except MemoryError as error:
+        print(f"{str(error) or 'out of memory'}. {arguments.memory_advice}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
@@ -32,6 +32,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="New here? Try: recallwatch demo",
     )
     parser.add_argument("--version", action="version", version=f"recallwatch {__version__}")
+    parser.set_defaults(memory_advice="Try again with more memory")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in (demo, init, check, run, report):
         module.add_to(commands)

@@ -4,14 +4,9 @@ import argparse
 import os
 import signal
 import sys
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from monitor.commands.arguments import Commands, take_config
-from monitor.errors import MORE_ROOM, UserError
-
-if TYPE_CHECKING:
-    from monitor.daemon import Daemon
+from monitor.errors import MORE_ROOM
 
 _STOP_WITHIN_S = 8
 
@@ -22,7 +17,7 @@ def add_to(commands: Commands) -> None:
         help="run the daemon",
         description="Runs the daemon. SIGTERM or Ctrl-C stops it; SIGHUP reloads the config.",
     )
-    run.set_defaults(command=_run)
+    run.set_defaults(command=_run, memory_advice=MORE_ROOM)
     take_config(run)
 
 
@@ -40,14 +35,7 @@ def _run(arguments: argparse.Namespace) -> None:
 
     quiet_libraries()
     tune_allocator()
-    try:
-        _serve(Daemon(config, make_logger(config.log, sys.stderr)), arguments.config)
-    except MemoryError as error:
-        raise UserError(f"{str(error) or 'out of memory'}. {MORE_ROOM}") from None
-
-
-def _serve(daemon: "Daemon", path: Path) -> None:
-    from monitor.config.load import load_config
+    daemon = Daemon(config, make_logger(config.log, sys.stderr))
 
     def stop(*_: object) -> None:
         if daemon.board.turned_at is None:
@@ -57,5 +45,7 @@ def _serve(daemon: "Daemon", path: Path) -> None:
 
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)
-    signal.signal(signal.SIGHUP, lambda *_: daemon.reload(lambda: load_config(path, os.environ)))
+    signal.signal(
+        signal.SIGHUP, lambda *_: daemon.reload(lambda: load_config(arguments.config, os.environ))
+    )
     daemon.run()

@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from monitor.config.daemon import Config
 from monitor.config.section import KeyedError
+from monitor.config.text import printable
 from monitor.errors import UserError
 
 ENV_PREFIX = "RECALLWATCH_"
@@ -152,4 +153,4 @@ def _describe(mistake: ErrorDetails, path: Path, origins: Mapping[Keys, str], at
     prefixes = (keys[:depth] for depth in range(len(keys), 0, -1))
     origin = next((origins[prefix] for prefix in prefixes if prefix in origins), path)
     place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys)
-    return f"{origin}: {place.removeprefix('.')}: {message}"
+    return printable(f"{origin}: {place.removeprefix('.')}: {message}")

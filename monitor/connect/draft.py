@@ -1,15 +1,13 @@
 """A task's settings in the making, with what is known of each and what is only a guess."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from monitor.config.daemon import Config
 from monitor.config.load import validate
 from monitor.config.settings import Settings
-from monitor.config.task import TaskConfig
 from monitor.config.text import as_yaml, list_some, printable
-from monitor.errors import UserError
 
 
 class Draft(Settings):
@@ -53,12 +51,6 @@ class Draft(Settings):
         if doubt:
             self.guesses[place] = doubt
         return options[0]
-
-    def config(self, without: Collection[str] = ()) -> TaskConfig:
-        try:
-            return super().config(without)
-        except UserError as error:  # It may quote an event.
-            raise UserError(printable(str(error))) from None
 
     def _agrees(self, question: str) -> bool:
         return (self._answer(question) or "").lower() in ("y", "yes")

@@ -7,7 +7,7 @@ from os.path import commonprefix
 
 from monitor.config.task import TaskConfig
 from monitor.connect.sample import Decoded, Log, Sample
-from monitor.connect.survey import deadline_in, search, search_from
+from monitor.connect.survey import search
 
 _ENOUGH, _FEWEST_ALIKE = 2000, 10
 _AFFIXES = re.compile(r"^([a-z]+[-_:/.#|]+)+|^[a-z]+(?=\d+$)|[-_:/.#|@][a-z]+$|:\d{1,5}$")
@@ -15,7 +15,6 @@ _AFFIXES = re.compile(r"^([a-z]+[-_:/.#|]+)+|^[a-z]+(?=\d+$)|[-_:/.#|@][a-z]+$|:
 
 def near_miss(config: TaskConfig, log: Log, labels: Sample, seconds: float) -> str | None:
     """None unless enough of them differ to matter."""
-    deadline = deadline_in(seconds)
     known = {
         _loosely(id): id for each in labels.decode(config) for id in _ids(config, labels.log, each)
     }
@@ -23,7 +22,7 @@ def near_miss(config: TaskConfig, log: Log, labels: Sample, seconds: float) -> s
     exact, decode = set(known.values()), log.decoder(config)
     pairs: dict[str, str] = {}
     joined = set()
-    for _, stretch in search(log, search_from(labels.events(config), config), deadline):
+    for _, stretch in search(log, labels.events(config), config.horizon_ms, seconds):
         for batch in stretch.batches if stretch else ():
             for id in _ids(config, log, decode(batch)):
                 if id in exact:

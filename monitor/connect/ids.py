@@ -10,7 +10,7 @@ import numpy as np
 from monitor.config.task import TaskConfig
 from monitor.connect.profile import Field, Profile
 from monitor.connect.sample import Log, Sample, with_fields
-from monitor.connect.survey import Labels, agreement, deadline_in, search, search_from
+from monitor.connect.survey import Labels, agreement, search
 from monitor.core.jit import Array
 
 Id = tuple[str, ...]  # Its fields. With none, it is the one that the config has.
@@ -72,7 +72,6 @@ def match_ids(
     def trying(stream: Log, id: Id) -> TaskConfig:
         return with_fields(config, stream.stream, id=id) if id else config
 
-    deadline = deadline_in(seconds)
     decoders = {id: log.decoder(trying(log, id)) for id in ids[0]}
     known = {id: Labels(labels.events(trying(labels.log, id))) for id in ids[1]}
     # The class that is predicted for each label, for each way of pairing them.
@@ -83,7 +82,7 @@ def match_ids(
     }
     finest = max(map(len, known.values()))
     matches: list[Match] = []
-    for _, stretch in search(log, search_from(labels.events(config), config), deadline):
+    for _, stretch in search(log, labels.events(config), config.horizon_ms, seconds):
         grown: set[tuple[Id, Id]] = set()
         for batch in stretch.batches if stretch else ():
             events = {id: decode(batch).block.events for id, decode in decoders.items()}

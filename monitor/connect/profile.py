@@ -56,22 +56,22 @@ class Field:
         """Its whole path, in snake case."""
         return "_".join(words_of(self.path))
 
-    @property
+    @cached_property
     def leaf(self) -> str:
         return "_".join(words_of(self.path.rpartition(".")[2]))
 
-    @property
+    @cached_property
     def variety(self) -> float:
         """1 if no value repeats."""
         return len(self.values) / max(1, self.values.total())
 
-    @property
+    @cached_property
     def is_fraction(self) -> bool:
         numbers = list(map(as_number, self.values))
         known = [number for number in numbers if number is not None and number == number]
         return 2 * len(known) > len(numbers) and not all(n.is_integer() for n in known)
 
-    @property
+    @cached_property
     def is_graded(self) -> bool:
         """It may be a score, even if in whole points."""
         is_whole = all(map(str.isdecimal, self.values))

@@ -59,27 +59,22 @@ class Labels:
         return is_found, places[is_found]
 
 
-def deadline_in(seconds: float) -> float:
-    return time.monotonic() + seconds
+def search(
+    log: Log, labels: Array, horizon_ms: int, seconds: float
+) -> Iterator[tuple[int, Stretch | None]]:
+    """Each stretch that there is time for, with its era. None says that the era is all read.
 
-
-def search(log: Log, since_ms: int, deadline: float) -> Iterator[tuple[int, Stretch | None]]:
-    """Each stretch that there is time for, with its era. None says that the era is all read."""
-    started = time.monotonic()
+    Most time goes to the recent era, which begins far enough before the labels to show late ones.
+    """
+    started, since_ms = time.monotonic(), max(0, time_span(labels)[0] - 2 * horizon_ms)
     for era, stretches in enumerate(log.eras(since_ms)):
-        stop = deadline if era else started + (deadline - started) * _TIME_FOR_RECENT
+        stop = started + seconds * (1 if era else _TIME_FOR_RECENT)
         for taken, stretch in enumerate(stretches):
             if taken and stretch.share and time.monotonic() > stop:
                 break
             yield era, stretch
         else:
             yield era, None
-
-
-def search_from(labels: Array, config: TaskConfig) -> int:
-    """Most time goes to the predictions since then. It is far enough back to show late labels."""
-    first_ms, _ = time_span(labels)
-    return max(0, first_ms - 2 * config.horizon_ms)
 
 
 def horizon_for(delay_ms: int) -> int:
@@ -177,10 +172,9 @@ class Survey:
         self, config: TaskConfig, log: Log, seconds: float
     ) -> tuple[Array, Array, Array, Array]:
         """The predictions that have one of the labels. For each: that label, stretch and era."""
-        decode, kept, deadline = log.decoder(config), 0, deadline_in(seconds)
-        found, places = [], [np.zeros(0, np.int64)]
-        origins = []
-        for era, stretch in search(log, search_from(self.labels.events, config), deadline):
+        decode, kept = log.decoder(config), 0
+        found, places, origins = [], [np.zeros(0, np.int64)], []
+        for era, stretch in search(log, self.labels.events, config.horizon_ms, seconds):
             if stretch is None:
                 self.eras[era].read = 1.0
                 continue
@@ -221,7 +215,7 @@ class Survey:
         """The share of the labels that have a prediction within the horizon."""
         is_joined, total = np.abs(self.delays_ms) <= self.horizon_ms, max(1, self.is_judged.sum())
         weights, recent = self._weights[is_joined], self.eras[0]
-        found, least = weights.sum(), weights.sum()
+        found = least = weights.sum()
         # Neighbours are found or missed together, so a stretch is one draw.
         by_stretch = np.bincount(self._stretches[is_joined], weights)
         margin = _STANDARD_ERRORS * np.sqrt(max(0, 1 - recent.read) * (by_stretch**2).sum())
