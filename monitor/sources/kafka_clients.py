@@ -7,7 +7,6 @@ KafkaErrors or OSErrors, which `kafka_problems.explain_error` words.
 import contextlib
 import threading
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
@@ -19,7 +18,7 @@ from kafka.net.selector import NetworkSelector
 from monitor.config.kafka import KafkaConfig, SaslConfig
 from monitor.config.section import KeyedError
 from monitor.sources.kafka_problems import LoginError, is_refusal
-from monitor.sources.kafka_socket import receive
+from monitor.sources.kafka_socket import read_in_place
 from monitor.sources.tokens import TokenError, msk_tokens, oauth_tokens
 
 _TIMEOUT_MS = 15_000
@@ -45,7 +44,7 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
 
     async def _build_transport(self, *arguments: Any, **options: Any) -> Any:
         transport = await super()._build_transport(*arguments, **options)
-        transport._sock_recv = partial(receive, transport)
+        read_in_place(transport)
         return transport
 
     def _note(self, failure: BaseException) -> None:
