@@ -70,13 +70,11 @@ class Daemon:
 
     def _turn(self) -> None:
         self.board.turned_at = time.monotonic()
-        watches = self.board.watches.values()
-        wait_s = min(IDLE_COMMIT_S, min(watch.due_at for watch in watches) - time.monotonic())
+        due_at = min([watch.turn() for watch in self.board.watches.values()])
+        wait_s = min(IDLE_COMMIT_S, due_at - time.monotonic())
         with contextlib.suppress(queue.Empty):
             self._inbox.get(timeout=max(0.0, wait_s))()
         self._take_work()
-        for watch in self.board.watches.values():
-            watch.turn()
 
     def _take_work(self) -> None:
         """Only what is there already, so that a busy source cannot put off the commit."""
@@ -118,7 +116,7 @@ class Daemon:
             self._notifier = None
             self._take_work()  # Its last acknowledgements.
             for watch in self.board.watches.values():
-                watch.turn()
+                watch.save()
 
     def _close(self, names: list[str]) -> None:
         for name in names:

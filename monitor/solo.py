@@ -1,9 +1,11 @@
 """A task that one daemon does alone, with its state in a folder."""
 
+import math
 import time
-from collections.abc import Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from typing import NamedTuple
 
 from structlog.typing import FilteringBoundLogger
 
@@ -11,19 +13,38 @@ from monitor.config.daemon import Config
 from monitor.config.task import STREAMS, Stream
 from monitor.core.alerts.alerting import Alerting
 from monitor.core.events import PUSHED, Block, Delivery, InputId, Layout
-from monitor.core.snapshot import Checkpoint, Snapshot
+from monitor.core.snapshot import Snapshot
 from monitor.decode.decoder import Decoder
 from monitor.sources.kafka_reader import KafkaReader
 from monitor.status import Status, partition_statuses
 from monitor.steady_clock import SteadyClock
 from monitor.store.folder import STORAGE_ERRORS, TaskFolder
-from monitor.watch import BUSY_COMMIT_S, IDLE_COMMIT_S, Post, UnavailableError, Watch
+from monitor.watch import (
+    BUSY_COMMIT_S,
+    IDLE_COMMIT_S,
+    Post,
+    UnavailableError,
+    Waiter,
+    Watch,
+    answer,
+)
 
 # Pushed events wait here while the task's other stream lags. Past this, senders must retry.
 MAX_PUSHED_BACKLOG = 1_000_000
+# Between commits, changed rows go to the journal in lots of the first size. Counting waits for the
+# disk at the second.
+_FEW_CHANGES, _MANY_CHANGES = 50_000, 200_000
+
+
+class _Write(NamedTuple):
+    run: Callable[[], None]
+    snapshot: Snapshot | None  # Of a commit, with the requests that wait for it.
+    waiters: list[Waiter]
 
 
 class SoloWatch(Watch):
+    """Counting goes on while a thread of its own does one write at a time."""
+
     def __init__(self, name: str, config: Config, post: Post, log: FilteringBoundLogger) -> None:
         super().__init__(name, config, post, log)
         self._folder = TaskFolder(config.state_dir / name, self.config)
@@ -34,8 +55,10 @@ class SoloWatch(Watch):
         self._pushed = [stream for stream in STREAMS if stream not in self.config.topics]
         for stream in self._pushed:
             task.declare(Layout(stream, frozenset([PUSHED])), self._clock.now_ms())
-        self._unsaved: tuple[Snapshot, Checkpoint] | None = None
-        self._committed_at = self.due_at = 0.0
+        self._writer = ThreadPoolExecutor(1, "writer")
+        self._write: _Write | None = None  # Until it has succeeded.
+        self._attempt: Future[None] | None = None
+        self._committed_at, self._has_heard = -math.inf, False
         self._snapshot = task.snapshot()
         self._log.info("state opened", folder=str(self._folder.path), ids=self.snapshot.ids_held)
         self._reader = None
@@ -61,7 +84,7 @@ class SoloWatch(Watch):
             snapshot,
             self._folder.disk_bytes,
             self._clock.skew_s(),
-            self._clock.now_ms() - snapshot.clock_ms > self.config.stale_after_ms,
+            self._is_stale(snapshot.clock_ms),
             reader.problem if reader else None,
             self._storage_problem,
             partition_statuses(snapshot, reader.ends if reader else {}),
@@ -74,27 +97,35 @@ class SoloWatch(Watch):
     def address_to(self, receivers: Sequence[str]) -> None:
         self._task.alerting.outbox.address_to(receivers)
 
-    def turn(self) -> None:
-        """Counts what the clock has passed, and commits if that is due."""
-        is_due = time.monotonic() >= self.due_at
-        # After a failed commit nothing moves until it succeeds; the reader soon pauses by itself.
-        if self._unsaved is None and (is_due or self._task.has_news):
-            now_ms = self._clock.now_ms()
-            for stream in self._pushed:
-                self._task.push(stream, None, now_ms)
-            self._task.advance()
-            if is_due:
-                snapshot = self._task.snapshot(judged_at_ms=now_ms)
-                self._unsaved = snapshot, self._task.checkpoint(snapshot)
-        if is_due:
-            self._commit()
+    def turn(self) -> float:
+        if self._attempt and self._attempt.done():
+            self._finish_attempt()
+        # While the disk is slow or full nothing moves, and the reader soon pauses by itself.
+        if self._task.has_news and self._may_count():
+            self._advance()
+        if not self._attempt and time.monotonic() >= self._due_at():
+            self._begin(self._write or self._commit())
+        elif not self._write and self._task.unsaved_changes >= _FEW_CHANGES:
+            changes, clock_ms = self._task.take_changes(), self._task.clock_ms
+            self._begin(_Write(partial(self._folder.write_ahead, changes, clock_ms), None, []))
+        if self._task.has_news and self._may_count():
+            return 0.0
+        return math.inf if self._attempt else self._due_at()
+
+    def save(self) -> None:
+        if self._write:
+            self._begin(self._write)
+            self._finish_attempt()
+        if not self._write:
+            self._begin(self._commit())
+            self._finish_attempt()
 
     def close(self) -> None:
         if self._reader:
             self._reader.stop()
-        self.due_at = 0.0
-        self.turn()
+        self.save()
         self._is_closed = True
+        self._writer.shutdown()
         self._folder.close()
 
     def _send(self, messages: Sequence[Layout | Delivery]) -> None:
@@ -111,8 +142,7 @@ class SoloWatch(Watch):
             self._task.deliver(message, now_ms)
             if message.block:
                 self.rejections.note(message.input, message.block, now_ms)
-        if self._unsaved is None:
-            self.due_at = min(self.due_at, self._committed_at + BUSY_COMMIT_S)
+        self._has_heard = True
 
     def _alerting(self) -> Alerting:
         return self._task.alerting
@@ -124,20 +154,54 @@ class SoloWatch(Watch):
         self._task.push(stream, block, now_ms)
         self.rejections.note(InputId(stream, PUSHED), block, now_ms)
 
-    def _commit(self) -> None:
-        assert self._unsaved is not None
-        snapshot, checkpoint = self._unsaved
+    def _is_stale(self, clock_ms: int) -> bool:
+        return self._clock.now_ms() - clock_ms > self.config.stale_after_ms
+
+    def _may_count(self) -> bool:
+        return not self._storage_problem and self._task.unsaved_changes < _MANY_CHANGES
+
+    def _due_at(self) -> float:
+        """Stale counts are not worth the cost of showing them often."""
+        if self._waiters:
+            return 0.0
+        is_busy = self._has_heard and not (self._write or self._is_stale(self._task.clock_ms))
+        return self._committed_at + (BUSY_COMMIT_S if is_busy else IDLE_COMMIT_S)
+
+    def _advance(self) -> None:
+        for stream in self._pushed:
+            self._task.push(stream, None, self._clock.now_ms())
+        self._task.advance()
+
+    def _commit(self) -> _Write:
+        self._advance()
+        snapshot = self._task.snapshot(judged_at_ms=self._clock.now_ms())
+        checkpoint = self._task.checkpoint(snapshot)
+        waiters, self._waiters, self._has_heard = self._waiters, [], False
+        self._committed_at = time.monotonic()
+        return _Write(partial(self._folder.commit, checkpoint), snapshot, waiters)
+
+    def _begin(self, write: _Write) -> None:
+        if not self._attempt:
+            self._write, self._attempt = write, self._writer.submit(write.run)
+            self._attempt.add_done_callback(lambda _: self._post(lambda: None))
+
+    def _finish_attempt(self) -> None:
+        assert self._write
+        assert self._attempt
+        write, attempt, self._attempt = self._write, self._attempt, None
         try:
-            self._folder.commit(checkpoint)
+            attempt.result()
         except STORAGE_ERRORS as error:
             if self._storage_problem is None:
                 self._log.error("cannot save the state; retrying each second", error=str(error))
             self._storage_problem = f"the state cannot be saved: {error}"
+            self._committed_at = time.monotonic()
+            answer(self._waiters, self._storage_problem)
         else:
             if self._storage_problem:
                 self._log.info("the state is being saved again")
-            self._snapshot, self._unsaved, self._storage_problem = snapshot, None, None
-            self._log_notices(snapshot)
-        self._answer_waiters(self._storage_problem)
-        self._committed_at = time.monotonic()
-        self.due_at = self._committed_at + IDLE_COMMIT_S
+            self._write = self._storage_problem = None
+            if write.snapshot:
+                self._snapshot = write.snapshot
+                self._log_notices(write.snapshot)
+        answer(write.waiters, self._storage_problem)

@@ -17,6 +17,7 @@ from monitor.status import Status
 
 Result = TypeVar("Result")
 Post = Callable[[Callable[[], None]], None]  # Runs a function on the thread that owns the state.
+Waiter = tuple[Future[Any], Any]  # With the answer that it gets once its change is saved.
 
 BUSY_COMMIT_S, IDLE_COMMIT_S = 0.2, 1.0
 
@@ -26,16 +27,15 @@ class UnavailableError(Exception):
 
 
 class Watch(ABC):
-    """`address_to`, `turn` and `close` are for the daemon's thread; the rest is for any."""
+    """`address_to`, `turn`, `save` and `close` are for the daemon's thread; the rest is for any."""
 
     def __init__(self, name: str, config: Config, post: Post, log: FilteringBoundLogger) -> None:
         self.config = config.tasks[name]
         self._post, self._log = post, log.bind(task=name)
         self.rejections = RejectionLog(self.config.topics, self._log)
-        self._waiters: list[tuple[Future[Any], Any]] = []
+        self._waiters: list[Waiter] = []
         self._storage_problem: str | None = None
         self._is_closed = False
-        self.due_at = math.inf  # When it next wants a turn.
 
     @property
     @abstractmethod
@@ -51,8 +51,13 @@ class Watch(ABC):
     @abstractmethod
     def address_to(self, receivers: Sequence[str]) -> None: ...
 
+    def turn(self) -> float:
+        """Does what is due. Returns the monotonic time at which it wants its next turn."""
+        return math.inf
+
     @abstractmethod
-    def turn(self) -> None: ...
+    def save(self) -> None:
+        """Blocks until the changes so far are saved, where that is in its power."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -78,20 +83,11 @@ class Watch(ABC):
                 if self._is_closed or self._storage_problem:
                     raise UnavailableError(self._storage_problem or "the task is restarting")
                 self._waiters.append((saved, change()))
-                self.due_at = 0.0
             except UnavailableError as error:
                 saved.set_exception(error)
 
         self._post(apply)
         return saved
-
-    def _answer_waiters(self, problem: str | None) -> None:
-        for waiter, result in self._waiters:
-            if problem:
-                waiter.set_exception(UnavailableError(problem))
-            else:
-                waiter.set_result(result)
-        self._waiters.clear()
 
     def _log_notices(self, snapshot: Snapshot) -> None:
         for notice in snapshot.new_notices:
@@ -104,3 +100,12 @@ class Watch(ABC):
                 self._log.info("alert resolved", **notice.alert.labels(), **facts)
             else:
                 self._log.warning("alert firing", **notice.alert.labels(), **facts)
+
+
+def answer(waiters: list[Waiter], problem: str | None) -> None:
+    for waiter, result in waiters:
+        if problem:
+            waiter.set_exception(UnavailableError(problem))
+        else:
+            waiter.set_result(result)
+    waiters.clear()

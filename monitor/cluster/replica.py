@@ -28,7 +28,7 @@ from monitor.sources.kafka_clients import open_admin
 from monitor.sources.kafka_problems import explain_error
 from monitor.status import Share, Status, partition_statuses
 from monitor.steady_clock import SteadyClock, elapsed_s
-from monitor.watch import BUSY_COMMIT_S, IDLE_COMMIT_S, UnavailableError, Watch
+from monitor.watch import BUSY_COMMIT_S, IDLE_COMMIT_S, UnavailableError, Watch, answer
 
 _RETRY_S = 2.0
 _LEAVE_WITHIN_S = 3.0
@@ -117,8 +117,8 @@ class Replica(Watch):
         if is_new:  # Any sooner, it could drop the notices that wait for them.
             self._thread.start()
 
-    def turn(self) -> None:
-        pass
+    def save(self) -> None:
+        pass  # Only its own thread can.
 
     def close(self) -> None:
         self._stopping.set()
@@ -193,7 +193,7 @@ class Replica(Watch):
                     finally:
                         self._shift = None
                         shift.close()
-                        self._answer_waiters("the cluster is changing")
+                        answer(self._waiters, "the cluster is changing")
 
     def _slow_down(self) -> None:
         """A turn that was too large to write is done again in smaller ones."""
@@ -228,4 +228,4 @@ class Replica(Watch):
                 if snapshot := shift.commit():
                     self._led = snapshot, shift.term, began_at
                     self._log_notices(snapshot)
-                    self._answer_waiters(None)
+                    answer(self._waiters, None)

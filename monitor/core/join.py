@@ -94,6 +94,10 @@ class Join:
         return self._rows_used * ROW.itemsize + self._heads.nbytes + self._run_due.nbytes
 
     @property
+    def unsaved_changes(self) -> int:
+        return sum(map(len, self._unsaved))
+
+    @property
     def _rows_used(self) -> int:
         return int(self._control["rows_used"][0])
 

@@ -24,6 +24,7 @@ from monitor.core.events import (
 )
 from monitor.core.growing import Memory
 from monitor.core.jit import Array
+from monitor.core.join import RowChanges
 from monitor.core.joiner import Joiner
 from monitor.core.merge import Merge
 from monitor.core.retirement import Holdings
@@ -138,6 +139,14 @@ class Task:
             retimed[key.stream] += queue.retimed
         return self._scorer.snapshot(judged_at_ms, join.rows_held, join.memory_bytes, retimed)
 
+    @property
+    def unsaved_changes(self) -> int:
+        return self._joiner.join.unsaved_changes
+
+    def take_changes(self) -> RowChanges:
+        """Rows to save ahead of the next checkpoint, which will then leave them out."""
+        return self._joiner.join.take_changes()
+
     def checkpoint(self, snapshot: Snapshot) -> Checkpoint:
         """Goes with the latest snapshot. Has only the rows changed since the last checkpoint."""
         arrays = self._scorer.save()
@@ -145,9 +154,7 @@ class Task:
         for key, queue in self._merge.inputs.items():
             if key.partition == PUSHED:
                 arrays |= {("held", key.stream, int(e["offset"][0])): e for e in queue.held()}
-        return Checkpoint(
-            snapshot.clock_ms, snapshot.ledger, arrays, [self._joiner.join.take_changes()]
-        )
+        return Checkpoint(snapshot.clock_ms, snapshot.ledger, arrays, [self.take_changes()])
 
     def close(self) -> None:
         self._joiner.join.close()

@@ -35,10 +35,12 @@ def _checksum(name: str, value: bytes) -> int:
 
 
 class Database:
+    """For one thread at a time."""
+
     def __init__(self, path: Path) -> None:
         self._name = path.name
         path.open("r+b").close()  # So that a want of permission is not taken for damage.
-        self._connection = sqlite3.connect(path)
+        self._connection = sqlite3.connect(path, check_same_thread=False)
 
     def load(self) -> dict[str, bytes]:
         """Must come first."""

@@ -99,6 +99,10 @@ class TaskFolder:
     def disk_bytes(self) -> int:
         return sum(file.length for file in self._journal.files) + self._arrays_bytes
 
+    def write_ahead(self, changes: RowChanges, clock_ms: int) -> None:
+        """Journals rows for the next commit to take in. It fails, and is retried, as that is."""
+        self._journal.append(changes, clock_ms)
+
     def commit(self, checkpoint: Checkpoint) -> None:
         """Raises one of STORAGE_ERRORS, after which the same checkpoint must be tried again."""
         for changes in checkpoint.rows:
