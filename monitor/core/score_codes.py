@@ -5,8 +5,6 @@ Rounding a code down to a multiple of 10, 100 and so on drops digits, and gives 
 a wider bin. Edges are round decimals, as thresholds are. Codes are stored: never change them.
 """
 
-import math
-
 import numpy as np
 
 from monitor.core.jit import Array, i64, inline, kernel
@@ -31,7 +29,9 @@ def _size(magnitude: float) -> int:
     if magnitude < _POWERS[0]:
         return 0
     magnitude = min(magnitude, _POWERS[-1])
-    decade = max(0, math.floor(math.log10(magnitude)) - _FIRST_DECADE)
+    decade = -1 - _FIRST_DECADE if magnitude < 1 else _DECADES
+    while magnitude < _POWERS[decade]:
+        decade -= 1
     return decade * _PER_DECADE + i64(magnitude / _POWERS[decade] * _UNIT + 0.5)
 
 

@@ -27,6 +27,7 @@ from monitor.decode.scan import (
     skip_number,
     skip_word,
 )
+from monitor.decode.vectors import is_same
 
 BAD_TIME = NO_TIME + 1
 # Rows keep times in 48 bits, which reach past the year 6000.
@@ -35,6 +36,7 @@ LATEST_TIME_MS = 2**47 - 1
 # milliseconds is 1973.
 _UNIT_BOUNDARY = 1e11
 
+_DATE_BYTES, _MINUTE_BYTES = len("YYYY-MM-DD"), len("YYYY-MM-DDTHH:MM")
 _LOWER_T, _LOWER_Z = b"tz"
 _UTC = as_bytes(b"UTC")
 _EXACT_POWERS = 10.0 ** np.arange(23)
@@ -127,13 +129,22 @@ def _parse_zone(data: Array, at: int, stop: int) -> int:
 
 
 @inline
-def _parse_time_of_day(data: Array, at: int, stop: int) -> int:
-    """THH:MM[:SS[.fraction]][zone], with a T or a space, as milliseconds after midnight UTC."""
+def _parse_minute(data: Array, at: int, stop: int) -> int:
+    """A date, and perhaps THH:MM with a T or a space."""
+    date_ms = _parse_date(data, at, stop)
+    at += _DATE_BYTES
+    if at >= stop or date_ms == BAD_TIME:
+        return date_ms
     hours, minutes = _two_digits(data, at + 1, stop, 23), _two_digits(data, at + 4, stop, 59)
     has_mark = byte_at(data, at) == SPACE or byte_at(data, at) | LOWER_CASE == _LOWER_T
-    if not has_mark or peek(data, at + 3, stop) != COLON:
+    if not has_mark or peek(data, at + 3, stop) != COLON or min(hours, minutes) < 0:
         return BAD_TIME
-    at += 6
+    return date_ms + hours * HOUR_MS + minutes * MINUTE_MS
+
+
+@inline
+def _add_seconds(minute_ms: int, data: Array, at: int, stop: int) -> int:
+    """[:SS[.fraction]][zone]"""
     seconds = millis = 0
     if peek(data, at, stop) == COLON:
         seconds = _two_digits(data, at + 1, stop, 60)
@@ -144,9 +155,10 @@ def _parse_time_of_day(data: Array, at: int, stop: int) -> int:
                 millis = millis * 10 + (byte_at(data, place) - ZERO if place < digits_stop else 0)
             at = digits_stop
     zone_ms = _parse_zone(data, at, stop)
-    if min(hours, minutes, seconds) < 0 or zone_ms == BAD_TIME:
+    if seconds < 0 or min(minute_ms, zone_ms) == BAD_TIME:
         return BAD_TIME
-    return hours * HOUR_MS + minutes * MINUTE_MS + seconds * SECOND_MS + millis - zone_ms
+    time_ms = minute_ms + seconds * SECOND_MS + millis - zone_ms
+    return time_ms if time_ms <= LATEST_TIME_MS else BAD_TIME
 
 
 @inline
@@ -163,24 +175,20 @@ def _parse_epoch(data: Array, at: int, stop: int) -> int:
     return round(value * 100) // 100
 
 
-@inline
-def _parse_time(data: Array, at: int, stop: int) -> int:
-    if peek(data, at + 4, stop) != MINUS or peek(data, at + 7, stop) != MINUS:
-        return _parse_epoch(data, at, stop)
-    date_ms = _parse_date(data, at, stop)
-    of_day_ms = _parse_time_of_day(data, at + 10, stop) if at + 10 < stop else 0
-    if min(date_ms, of_day_ms) == BAD_TIME or date_ms + of_day_ms > LATEST_TIME_MS:
-        return BAD_TIME
-    return date_ms + of_day_ms
-
-
 @kernel
 def parse_times(data: Array, spans: Array, column: int, times_ms: Array) -> None:
+    minute_at, minute_ms = FAILED, BAD_TIME  # Most times share their minute with the one before.
     for index in range(len(spans)):
         span = spans[index, column]
-        if span.kind <= NULL or (span.kind == STRING and span.start == span.stop):
+        at, stop = i64(span.start), i64(span.stop)
+        if span.kind <= NULL or (span.kind == STRING and at == stop):
             times_ms[index] = NO_TIME
-        elif span.kind in (NUMBER, STRING):
-            times_ms[index] = _parse_time(data, i64(span.start), i64(span.stop))
-        else:
+        elif span.kind not in (NUMBER, STRING):
             times_ms[index] = BAD_TIME
+        elif peek(data, at + 4, stop) != MINUS or peek(data, at + 7, stop) != MINUS:
+            times_ms[index] = _parse_epoch(data, at, stop)
+        else:
+            has_minute = at + _MINUTE_BYTES <= stop
+            if not (has_minute and minute_at >= 0 and is_same(data, at, minute_at, _MINUTE_BYTES)):
+                minute_at, minute_ms = at if has_minute else FAILED, _parse_minute(data, at, stop)
+            times_ms[index] = _add_seconds(minute_ms, data, min(at + _MINUTE_BYTES, stop), stop)

@@ -1,7 +1,7 @@
 """Finds the wanted fields in JSON payloads, checking the syntax of all that it passes over.
 
 Parsers that build values cost several times as much, and those that read a whole batch fail it
-for one bad line. This reads no byte outside a payload, and allocates nothing.
+for one bad line. This allocates nothing, and no byte outside a payload sways its result.
 """
 
 import json
@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.events import Cause
-from monitor.core.jit import Array, as_bytes, byte_at, i64, inline, kernel, trailing_zeros, word_at
+from monitor.core.jit import Array, as_bytes, byte_at, i64, inline, kernel
+from monitor.decode.vectors import WIDTH, bytes_between, first_of, is_same
 
 MAX_EVENT_BYTES = 1 << 20
 MAX_DEPTH = 64
@@ -39,8 +40,6 @@ END, FAILED = -1, -1
 _TRUE, _FALSE, _NULL = (as_bytes(word) for word in (b"true", b"false", b"null"))
 # Not JSON, but Python writes them, and one in an unused feature should not cost the event.
 _NAN, _INFINITY = as_bytes(b"NaN"), as_bytes(b"Infinity")
-_EACH_BYTE = np.uint64(0x0101010101010101)
-_HIGH_BITS = np.uint64(0x8080808080808080)
 
 
 class PathTree(NamedTuple):
@@ -97,15 +96,11 @@ def skip_space(data: Array, at: int, stop: int) -> int:
 
 @inline
 def skip_digits(data: Array, at: int, stop: int) -> int:
-    while at < stop and is_digit(byte_at(data, at)):
-        at += 1
+    digits = WIDTH
+    while at < stop and digits == WIDTH:
+        digits = first_of(~bytes_between(data, at, ZERO, NINE))
+        at = min(at + digits, stop)
     return at
-
-
-@inline
-def _bytes_under(word: np.uint64, limit: int) -> np.uint64:
-    """Sets the high bit of the first byte that is under `limit`, and perhaps of later ones."""
-    return (word - _EACH_BYTE * np.uint64(limit)) & ~word & _HIGH_BITS
 
 
 @inline
@@ -113,26 +108,21 @@ def skip_string(data: Array, at: int, stop: int) -> tuple[int, int]:
     """From after an opening quote: the index of the closing quote or FAILED, and the kind."""
     kind = STRING
     while at < stop:
-        if at + 8 <= stop:
-            word = word_at(data, at)
-            special = (
-                _bytes_under(word ^ _EACH_BYTE * np.uint64(QUOTE), 1)
-                | _bytes_under(word ^ _EACH_BYTE * np.uint64(BACKSLASH), 1)
-                | _bytes_under(word, SPACE)
-            )
-            if special == 0:
-                at += 8
-                continue
-            at += trailing_zeros(special) >> 3
-        byte = byte_at(data, at)
+        special = (
+            bytes_between(data, at, QUOTE, QUOTE)
+            | bytes_between(data, at, BACKSLASH, BACKSLASH)
+            | bytes_between(data, at, 0, SPACE - 1)
+        )
+        if not special:
+            at += WIDTH
+            continue
+        at += first_of(special)
+        byte = peek(data, at, stop)
         if byte == QUOTE:
             return at, kind
-        if byte < SPACE:
+        if byte != BACKSLASH:
             break
-        if byte == BACKSLASH:
-            kind = ESCAPED_STRING
-            at += 1
-        at += 1
+        at, kind = at + 2, ESCAPED_STRING
     return FAILED, kind
 
 
@@ -147,8 +137,12 @@ def skip_word(data: Array, at: int, stop: int, word: Array) -> int:
 @inline
 def skip_number(data: Array, at: int, stop: int) -> int:
     at += peek(data, at, stop) == MINUS
-    after = at + 1 if peek(data, at, stop) == ZERO else skip_digits(data, at, stop)
-    if after > at and peek(data, after, stop) == POINT:
+    first, after = peek(data, at, stop), at + 1
+    if not is_digit(first):
+        return FAILED
+    if is_digit(peek(data, after, stop)) and first != ZERO:
+        after = skip_digits(data, at, stop)
+    if peek(data, after, stop) == POINT:
         at = after + 1
         after = skip_digits(data, at, stop)
     if after > at and peek(data, after, stop) | LOWER_CASE == LOWER_E:
@@ -205,24 +199,11 @@ def _note_seam(
 
 
 @inline
-def _is_same(data: Array, one: int, other: int, length: int) -> bool:
-    if length < 8:
-        for index in range(length):
-            if byte_at(data, one + index) != byte_at(data, other + index):
-                return False
-        return True
-    for index in range(0, length - 8, 8):
-        if word_at(data, one + index) != word_at(data, other + index):
-            return False
-    return bool(word_at(data, one + length - 8) == word_at(data, other + length - 8))
-
-
-@inline
 def _follow_seams(data: Array, at: int, stop: int, seams: Array, count: int, spans: Array) -> bool:
     for number in range(count):
         seam = seams[np.uint64(number)]
         start = at + seam.length
-        if start > stop or not _is_same(data, at, seam.start, seam.length):
+        if start > stop or not is_same(data, at, seam.start, seam.length):
             break
         if number + 1 == count:
             if start == stop:
