@@ -4,6 +4,7 @@ The layout is Kafka's message format 2: https://kafka.apache.org/documentation/#
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import cramjam
@@ -39,6 +40,7 @@ _LENGTH_AT, _LENGTH_FROM, _MAGIC_AT, _CHECKED_FROM = (
     _FIELDS[name][1] for name in ("length", "leader_epoch", "magic", "attributes")
 )
 _CODEC_MASK, _LOG_APPEND_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20
+_CRC_RESTART = as_bytes(bytes.fromhex("54641f64"))  # Takes a clear CRC32C register to its start.
 
 MAX_UNPACKED_BATCH_BYTES = 64 << 20
 _MAX_BATCH_RECORDS = 1 << 22
@@ -72,6 +74,21 @@ def _find_batches(data: Array, starts: Array) -> int:
         count += 1
         at += _LENGTH_FROM + length
     return count
+
+
+@kernel
+def _chain_checksums(data: Array, starts: Array, headers: Array) -> None:
+    """Rewrites the unchecked bytes between batches, so that the last checksum covers them all.
+
+    A CRC that is fed the complement of its own value clears its register, and zeros leave it clear.
+    It then starts afresh for the next batch. After a corrupt batch it does not, nor ever recovers.
+    """
+    for batch in range(1, len(starts)):
+        gap = data[starts[batch] : starts[batch] + _CHECKED_FROM]
+        gap[:] = 0
+        for place in range(len(_CRC_RESTART)):
+            gap[place] = ~headers[batch - 1].checksum >> 8 * place & 0xFF
+            gap[place - len(_CRC_RESTART)] = _CRC_RESTART[place]
 
 
 @inline
@@ -152,10 +169,11 @@ def new_scratch() -> memoryview:
 
 
 class Fetch:
-    """What the broker returned for one partition."""
+    """What the broker returned for one partition. It takes the bytes over."""
 
     def __init__(self, fetched: Any, offset: int, aborted: Sequence[AbortedTransaction]) -> None:
-        self._data, self._offset, self._aborted = as_bytes(fetched), offset, aborted
+        self._writable = np.require(np.frombuffer(fetched, np.uint8), requirements="W")
+        self._data, self._offset, self._aborted = as_bytes(self._writable), offset, aborted
         starts = np.empty(len(self._data) // _HEADER_BYTES, np.int64)
         count = _find_batches(self._data, starts)
         if count < 0:
@@ -178,8 +196,7 @@ class Fetch:
         headers, starts = self._headers, self._starts
         stops = starts + _LENGTH_FROM + headers["length"]
         memory = self._data.data
-        checked = map(slice, (starts + _CHECKED_FROM).tolist(), stops.tolist())
-        if list(map(crc32c, map(memory.__getitem__, checked))) != headers["checksum"].tolist():
+        if not self._is_intact:
             raise BadFetchError(f"near offset {self._offset}, a batch fails its checksum")
         if ((headers["count"] < 0) | (headers["count"] > _MAX_BATCH_RECORDS)).any():
             raise BadFetchError(f"near offset {self._offset}, a batch has too many records")
@@ -206,6 +223,16 @@ class Fetch:
                 piece = as_bytes(scratch[:used])
                 yield from self._split(piece, headers[first : index + 1], np.array(unpacked))
                 first, used, unpacked = index + 1, 0, []
+
+    @cached_property
+    def _is_intact(self) -> bool:
+        """Checks all the batches in one call, as one for each can cost more than their records."""
+        _chain_checksums(self._writable, self._starts, self._headers)
+        if not len(self._starts):
+            return True
+        start = self._starts[0] + _CHECKED_FROM
+        stop = self._starts[-1] + _LENGTH_FROM + self._headers["length"][-1]
+        return bool(crc32c(self._data.data[start:stop]) == self._headers["checksum"][-1])
 
     def _committed(self) -> Array:
         """Which batches are neither transaction markers nor part of an aborted transaction."""
