@@ -31,6 +31,7 @@ from monitor.watch import (
 
 # Pushed events wait here while the task's other stream lags. Past this, senders must retry.
 MAX_PUSHED_BACKLOG = 1_000_000
+_EVENTS_PER_STEP = 60_000  # More would outgrow the processor's cache.
 # Between commits, changed rows go to the journal in lots of the first size. Counting waits for the
 # disk at the second.
 _FEW_CHANGES, _MANY_CHANGES = 50_000, 200_000
@@ -170,7 +171,7 @@ class SoloWatch(Watch):
     def _advance(self) -> None:
         for stream in self._pushed:
             self._task.push(stream, None, self._clock.now_ms())
-        self._task.advance()
+        self._task.advance(_EVENTS_PER_STEP)
 
     def _commit(self) -> _Write:
         self._advance()

@@ -33,7 +33,6 @@ _SMALL_COUNTS = 256
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _FEW_SLOTS = 1 << 13
 _SLOT_SHIFT = VALUE_BITS + 2 * CLASS_BITS
-_PAST_EVERY_KEY = np.iinfo(np.int64).max
 
 
 def group_key(series: Any, slot: Any = 0, value: Any = 0) -> Any:
@@ -105,18 +104,20 @@ def tally(keys: Array, weights: Array) -> Array:
 @kernel
 def _merge(one: Array, other: Array, merged: Array) -> int:
     left = right = size = 0
-    while left < one.shape[1] or right < other.shape[1]:
-        left_key = one[KEYS, left] if left < one.shape[1] else _PAST_EVERY_KEY
-        right_key = other[KEYS, right] if right < other.shape[1] else _PAST_EVERY_KEY
-        total = 0
-        if left_key <= right_key:
-            total += one[TOTALS, left]
-            left += 1
-        if right_key <= left_key:
-            total += other[TOTALS, right]
-            right += 1
-        merged[KEYS, size], merged[TOTALS, size] = min(left_key, right_key), total
-        size += total != 0
+    while left < one.shape[1] and right < other.shape[1]:
+        # With no branches, as half of them would be mispredicted.
+        left_key, right_key = one[KEYS, np.uint64(left)], other[KEYS, np.uint64(right)]
+        is_left, is_right = i64(left_key <= right_key), i64(right_key <= left_key)
+        total = is_left * one[TOTALS, np.uint64(left)] + is_right * other[TOTALS, np.uint64(right)]
+        merged[KEYS, np.uint64(size)], merged[TOTALS, np.uint64(size)] = (
+            min(left_key, right_key),
+            total,
+        )
+        left, right, size = left + is_left, right + is_right, size + (total != 0)
+    rest, start = (one, left) if left < one.shape[1] else (other, right)
+    for index in range(start, rest.shape[1]):
+        merged[KEYS, size], merged[TOTALS, size] = rest[KEYS, index], rest[TOTALS, index]
+        size += 1
     return size
 
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from monitor.config.task import Stream
-from monitor.core.jit import Array
+from monitor.core.jit import Array, kernel
 
 EVENT = np.dtype(
     [
@@ -69,13 +69,37 @@ def concatenate(parts: Sequence[Array]) -> Array:
     return np.concatenate([part.view(f"V{dtype.itemsize}") for part in parts]).view(dtype)
 
 
+@kernel
+def _find_runs(events: Array, starts: Array, arrivals_ms: Array) -> int:
+    runs = 0
+    for index in range(len(events)):
+        starts[runs], arrivals_ms[runs] = index, events[index].arrival_ms
+        runs += index == 0 or events[index].arrival_ms != events[index - 1].arrival_ms
+    starts[runs] = len(events)
+    return runs
+
+
+@kernel
+def _copy_runs(events: Array, starts: Array, order: Array, ordered: Array) -> None:
+    filled = 0
+    for run in order:
+        for index in range(starts[run], starts[run + 1]):
+            ordered[filled] = events[index]
+            filled += 1
+
+
 def by_arrival(events: Array) -> Array:
-    """A stable sort. NumPy does it by radix for narrow numbers, as one batch's mostly are."""
+    """A stable sort. Neighbours that arrived in the same millisecond move together."""
     if not len(events):
         return events
-    delays_ms = events["arrival_ms"] - events["arrival_ms"].min()
-    narrow = delays_ms.astype(np.min_scalar_type(delays_ms.max()))
-    return events.take(np.argsort(narrow, kind="stable"))
+    starts, arrivals_ms = np.empty((2, len(events) + 1), np.int64)
+    arrivals_ms = arrivals_ms[: _find_runs(events, starts, arrivals_ms)]
+    delays_ms = arrivals_ms - arrivals_ms.min()
+    # NumPy sorts narrow numbers by radix.
+    order = np.argsort(delays_ms.astype(np.min_scalar_type(delays_ms.max())), kind="stable")
+    ordered = np.empty_like(events)
+    _copy_runs(events, starts, order, ordered)
+    return ordered
 
 
 class TextColumn(NamedTuple):

@@ -28,6 +28,7 @@ from monitor.core.table import (
 
 _FIRST_ROWS = 1 << 14
 _MAX_ROWS_PER_BUCKET = 1.75
+_CHEAP_BUCKETS = 1 << 23
 _WHOLE_ROW = np.dtype(f"V{ROW.itemsize}")
 
 
@@ -60,6 +61,12 @@ def _sort_out(rows: Array, touched: Array, changes: RowChanges) -> tuple[int, in
             changes.rows[held] = rows[slot]
             held += 1
     return held, freed
+
+
+def _buckets_for(rows: int) -> int:
+    """While they take little memory, buckets grow fourfold and outnumber the rows."""
+    roomy = 1 << (max(rows, _FIRST_ROWS).bit_length() | 1)
+    return max(min(roomy, _CHEAP_BUCKETS), 1 << int(rows / _MAX_ROWS_PER_BUCKET).bit_length())
 
 
 class Join:
@@ -173,7 +180,7 @@ class Join:
 
     def _reserve(self, new_rows: int) -> None:
         self._rows.reserve(self._rows_used + new_rows)
-        if self.rows_held + new_rows > _MAX_ROWS_PER_BUCKET * len(self._heads):
+        if _buckets_for(self.rows_held + new_rows) > len(self._heads):
             self._rehash(self.rows_held + new_rows)
         regions = (len(self._rows.items) >> RUN_BITS + REGION_BITS) + 1
         if added := regions - len(self._region_due):
@@ -182,8 +189,7 @@ class Join:
             self._run_due = np.pad(self._run_due, (0, added << REGION_BITS))
 
     def _rehash(self, rows: int) -> None:
-        buckets = 1 << int(rows / _MAX_ROWS_PER_BUCKET).bit_length()
-        self._heads = np.zeros(max(buckets, _FIRST_ROWS), np.uint32)
+        self._heads = np.zeros(_buckets_for(rows), np.uint32)
         free, held = relink(self._rows.items[: self._rows_used], self._heads)
         self._control["first_free"], self._control["rows_held"] = free, held
 

@@ -26,8 +26,10 @@ from monitor.core.events import (
     concatenate,
 )
 from monitor.core.jit import Array
+from monitor.core.table import NEVER
 
 NO_EVENTS: Array = np.empty(0, EVENT)
+_STRIDE = 256  # One event in so many is looked at, to tell when a number of them have arrived.
 
 
 @dataclass
@@ -134,7 +136,7 @@ def _count_until(events: Array, clock_ms: int) -> int:
 
 class Merge:
     def __init__(self, clock_ms: int, positions: dict[InputId, Position]) -> None:
-        self.clock_ms = clock_ms
+        self.clock_ms, self.has_more = clock_ms, False
         self.inputs = {key: Input(position, clock_ms) for key, position in positions.items()}
         self._partitions: dict[Stream, frozenset[int]] = {}
 
@@ -149,16 +151,21 @@ class Merge:
             queue = self.inputs.setdefault(key, Input(start, self.clock_ms))
             queue.progress_ms = max(queue.progress_ms, self.clock_ms)
 
-    def release(self) -> Release:
-        """Moves the clock to the least progress, and returns all that it has passed."""
+    def release(self, most: int = NEVER) -> Release:
+        """Moves the clock to the least progress, and returns all that it has passed.
+
+        It stops short after roughly `most` events, and then sets `has_more`.
+        """
         release = Release({stream: [] for stream in STREAMS}, [])
         if len(self._partitions) < len(STREAMS):
             return release
-        self.clock_ms = min(
+        progress_ms = min(
             self.inputs[InputId(stream, partition)].progress_ms
             for stream, partitions in self._partitions.items()
             for partition in partitions
         )
+        self.clock_ms = min(progress_ms, self._arrival_after(most))
+        self.has_more = self.clock_ms < progress_ms
         if self.clock_ms == UNKNOWN:
             return release
         for key in sorted(self.inputs):
@@ -167,6 +174,14 @@ class Merge:
             if key.partition not in self._partitions[key.stream] and not queue.chunks:
                 queue.position = None
         return release
+
+    def _arrival_after(self, events: int) -> int:
+        chunks = [chunk.events for queue in self.inputs.values() for chunk in queue.chunks]
+        if sum(map(len, chunks)) < 2 * events:
+            return NEVER
+        samples = [chunk["arrival_ms"][_STRIDE::_STRIDE] for chunk in chunks]
+        later_ms = np.sort(np.concatenate(samples))[events // _STRIDE :]
+        return int(later_ms.min(initial=NEVER))
 
     @property
     def is_holding(self) -> bool:

@@ -30,7 +30,7 @@ from monitor.core.merge import Merge
 from monitor.core.retirement import Holdings
 from monitor.core.scorer import Scorer
 from monitor.core.snapshot import Checkpoint, Snapshot
-from monitor.core.table import ACCEPTED, JOINED, LABELS
+from monitor.core.table import ACCEPTED, JOINED, LABELS, NEVER
 
 
 class Task:
@@ -60,7 +60,7 @@ class Task:
         self._scorer = Scorer(config, catalog, ledger, saved, holdings, is_replay)
         self.alerting = self._scorer.alerting
         self.observer: Callable[[Changes], None] | None = None
-        self.has_news = False  # Whether anything was delivered since the last advance.
+        self.has_news = False  # Whether another advance may count more.
         self.is_holding = False  # Whether events await the clock. Any thread may look.
 
     @property
@@ -100,10 +100,10 @@ class Task:
             block.events["offset"], block.events["arrival_ms"] = np.arange(start, stop), now_ms
         self.deliver(Delivery(key, Position(PUSHED_ORIGIN, stop), block, now_ms), now_ms)
 
-    def advance(self) -> None:
-        """Moves the clock as far as the inputs allow, and counts all that it passes."""
-        release = self._merge.release()
-        self.has_news, self.is_holding = False, self._merge.is_holding
+    def advance(self, most: int = NEVER) -> None:
+        """Moves the clock as far as the inputs allow, and counts roughly `most` events at most."""
+        release = self._merge.release(most)
+        self.has_news, self.is_holding = self._merge.has_more, self._merge.is_holding
         if self.clock_ms == UNKNOWN:
             return
         self.count(release.in_order(), self.clock_ms)

@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.config.task import Window
 from monitor.core.cells import LEFT_OUT, Cells
-from monitor.core.counts import KEYS, NO_COUNTS, Pile, add_up, negated, pile_up
+from monitor.core.counts import KEYS, Pile, add_up, negated, pile_up
 from monitor.core.jit import Array
 
 Sieve = Callable[[Array], Array]  # Says which cells' keys to keep.
@@ -19,6 +19,10 @@ def sifted(pile: Pile, sieve: Sieve) -> Pile:
     return pile_up((), *(c.compress(mask, axis=1) for c, mask in zip(pile, masks, strict=True)))
 
 
+def _cells_in(parts: Iterable[Array]) -> int:
+    return sum(counts.shape[1] for counts in parts)
+
+
 class SlidingWindow:
     """Buckets of sparse counts, so memory follows the cells in use and never the traffic."""
 
@@ -28,8 +32,8 @@ class SlidingWindow:
         self.bucket_ms = config.bucket_ms
         self.buckets = buckets
         self.shown = range(0)
-        self._total: Pile = ()
-        self._added: list[Array] = []  # To the buckets shown, since `_total` was summed.
+        self._sum: Pile = ()
+        self._summed: dict[int, Array] = {}  # The counts that are in `_sum`, by their `id`.
 
     @staticmethod
     def identity(config: Window) -> str:
@@ -42,29 +46,29 @@ class SlidingWindow:
 
     @property
     def pile(self) -> Pile:
-        """The sum of the buckets shown."""
-        self._total, self._added = pile_up(self._total, *self._added), []
-        return self._total
+        """Counts that add up to the buckets shown."""
+        filling = self.shown.stop - 1  # It changes too often to be worth summing.
+        piles = (self.buckets.get(number, ()) for number in range(self.shown.start, filling))
+        wanted = {id(counts): counts for pile in piles for counts in pile}
+        gone = [self._summed[key] for key in self._summed.keys() - wanted.keys()]
+        if 2 * _cells_in(gone) >= _cells_in(self._summed.values()):
+            self._sum, self._summed, gone = (), {}, []
+        new = [counts for key, counts in wanted.items() if key not in self._summed]
+        self._sum, self._summed = pile_up(self._sum, *map(negated, gone), *new), wanted
+        return self._sum + self.buckets.get(filling, ())
 
     @property
     def total(self) -> Array:
-        self._total = pile_up((), add_up(self.pile))
-        return self._total[0] if self._total else NO_COUNTS
+        return add_up(self.pile)
 
     def advance(self, clock_ms: int) -> None:
         end_ms = clock_ms - self.config.delay_ms
         # A delayed window leaves out its newest bucket, whose pairs are younger than the delay.
         stop = end_ms // self.bucket_ms + (self.config.delay_ms == 0)
         shown = range((end_ms - self.config.span_ms) // self.bucket_ms, stop)
-        if shown == self.shown:
-            return
-        if shown.start >= self.shown.stop:
-            self._total, self._added, self.shown = (), [], range(0)
-        for number, pile in self.buckets.items():
-            if (number in shown) != (number in self.shown):
-                self._added += pile if number in shown else map(negated, pile)
-        self.buckets = {i: pile for i, pile in self.buckets.items() if i >= shown.start}
-        self.shown = shown
+        if shown != self.shown:
+            self.buckets = {i: pile for i, pile in self.buckets.items() if i >= shown.start}
+            self.shown = shown
 
     def add(self, cells: Cells, arrival: str = "counted_ms") -> None:
         """`arrival` names the time by which the deltas count as having arrived."""
@@ -83,9 +87,6 @@ class SlidingWindow:
         for place, counts in found:
             bucket = self.shown.start + place
             self.buckets[bucket] = pile_up(self.buckets.get(bucket, ()), counts)
-            if bucket in self.shown:
-                self._added.append(counts)
 
     def keep(self, sieve: Sieve) -> None:
-        self._total = sifted(self.pile, sieve)
         self.buckets = {number: sifted(pile, sieve) for number, pile in self.buckets.items()}

@@ -6,6 +6,7 @@ the config has changed. A row dies within one horizon of its last image, so whol
 
 import os
 import struct
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -75,6 +76,8 @@ class Journal:
                 length += _write_frame(writer, part)
             writer.flush()
             os.fsync(writer.fileno())
+            if sys.platform == "linux":  # Only a restart reads it, so the pages can be used again.
+                os.posix_fadvise(writer.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         if last.length == 0:
             sync_folder(self._folder)
         earlier = [file for file in self.files if file.number < last.number]
