@@ -6,9 +6,9 @@ import signal
 import sys
 
 from monitor.commands.arguments import Commands, take_config
-from monitor.errors import MORE_ROOM
 
 _STOP_WITHIN_S = 8
+_MORE_ROOM = "Nothing is lost; restart with more memory, or with ids_on_disk: true and enough disk"
 
 
 def add_to(commands: Commands) -> None:
@@ -17,7 +17,7 @@ def add_to(commands: Commands) -> None:
         help="run the daemon",
         description="Runs the daemon. SIGTERM or Ctrl-C stops it; SIGHUP reloads the config.",
     )
-    run.set_defaults(command=_run, memory_advice=MORE_ROOM)
+    run.set_defaults(command=_run, memory_advice=_MORE_ROOM)
     take_config(run)
 
 

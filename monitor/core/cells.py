@@ -20,11 +20,12 @@ from monitor.core.counts import (
     TOTALS,
     VALUE_BITS,
     WHOLE,
-    distinct,
+    counts_of,
+    ranked,
     segment_value,
     tally,
 )
-from monitor.core.jit import Array, i64, kernel
+from monitor.core.jit import Array, i64, kernel, u64
 from monitor.core.join import Deltas
 from monitor.core.score_codes import NO_SCORE, RIVALS
 
@@ -62,11 +63,11 @@ def _fill(deltas: Array, bin_widths: Array, columns: Columns) -> None:
 
 
 @kernel
-def _spread(places: Array, codes: Array, weights: Array, totals: Array) -> None:
-    for layer in range(len(codes)):
+def _spread(places: Array, ranks: Array, weights: Array, totals: Array) -> None:
+    for layer in range(len(ranks)):
         for index in range(len(places)):
             if places[index] >= 0:
-                totals[places[index], codes[layer, index]] += weights[layer, index]
+                totals[u64(places[index]), u64(ranks[layer, index])] += weights[layer, index]
 
 
 class Batch:
@@ -95,13 +96,12 @@ class Cells:
         for row, (slot, values, _) in zip(keys, layers, strict=True):
             np.bitwise_or(batch.columns.keys, (slot << VALUE_BITS | values) << 2 * CLASS_BITS, row)
         self._weights = np.array([weights for _, _, weights in layers])
-        codes, firsts = distinct(keys.ravel())
-        self._codes, self._order = codes.reshape(keys.shape), np.argsort(keys.ravel()[firsts])
-        self._keys = keys.ravel()[firsts[self._order]]
+        self._keys, ranks = ranked(keys.ravel())
+        self._ranks = ranks.reshape(keys.shape)
 
     @cached_property
     def counts(self) -> Array:
-        return self._counts_of(self._totals(np.zeros(self._codes.shape[1], np.int64), 1)[0])
+        return counts_of(self._keys, self._totals(np.zeros(self._ranks.shape[1], np.int64), 1)[0])
 
     def by_place(self, places: Array) -> Iterator[tuple[int, Array]]:
         """The counts in each place, given one for each delta. Negative places are left out."""
@@ -109,26 +109,21 @@ class Cells:
         first = max(0, least)
         if least == last >= 0:
             yield first, self.counts
-        elif first <= last and (last + 1 - first) * len(self._keys) <= 4 * self._codes.size:
+        elif first <= last and (last + 1 - first) * len(self._keys) <= 4 * self._ranks.size:
             totals = self._totals(places - first, last + 1 - first)
             for place in np.flatnonzero(totals.any(axis=1)).tolist():
-                yield first + place, self._counts_of(totals[place])
+                yield first + place, counts_of(self._keys, totals[place])
         elif first <= last:
             yield from self._by_scattered_place(places)
 
     def _totals(self, places: Array, size: int) -> Array:
         totals = np.zeros((size, len(self._keys)), np.int64)
-        _spread(places, self._codes, self._weights, totals)
+        _spread(places, self._ranks, self._weights, totals)
         return totals
 
-    def _counts_of(self, totals: Array) -> Array:
-        totals = totals[self._order]
-        return np.array([self._keys, totals]).compress(totals != 0, axis=1)
-
     def _by_scattered_place(self, places: Array) -> Iterator[tuple[int, Array]]:
-        ranks = np.argsort(self._order)[self._codes]
         weights = self._weights * (places >= 0)
-        counts = tally((places.clip(0) * len(self._keys) + ranks).ravel(), weights.ravel())
+        counts = tally((places.clip(0) * len(self._keys) + self._ranks).ravel(), weights.ravel())
         places, ranks = np.divmod(counts[KEYS], len(self._keys))
         counts = np.stack([self._keys[ranks], counts[TOTALS]])
         edges = np.flatnonzero(np.diff(places, prepend=-1, append=-1))

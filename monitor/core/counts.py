@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from monitor.config.task import MAX_SEGMENTS
-from monitor.core.jit import Array, i64, kernel, trailing_zeros
+from monitor.core.jit import Array, i64, kernel, trailing_zeros, u64
 
 # A cell's key, from high bits to low: series, slot, value, actual, predicted. The first three name
 # a group, which owns one matrix.
@@ -30,8 +30,9 @@ NO_COUNTS: Array = np.zeros((2, 0), np.int64)
 Pile = tuple[Array, ...]
 _SMALL_COUNTS = 256
 
-_SPREAD = np.uint64(0x9E3779B97F4A7C15)
-_FEW_SLOTS = 1 << 13
+_SPREAD = u64(0x9E3779B97F4A7C15)
+_ENTRY = np.dtype([("key", "i8"), ("number", "i8")])  # Of a hash table. Numbers start at 1.
+_FEW_SLOTS, _MORE_SLOTS = 1 << 11, 32
 _SLOT_SHIFT = VALUE_BITS + 2 * CLASS_BITS
 
 
@@ -67,38 +68,60 @@ def split_cell(cell: Array) -> tuple[Array, Array, Array]:
 @kernel
 def _number_keys(keys: Array, slots: Array, codes: Array, firsts: Array) -> int:
     """Returns how many keys are distinct, or -1 if they outgrow `slots`."""
-    mask, shift = len(slots) - 1, np.uint64(64 - trailing_zeros(np.uint64(len(slots))))
+    mask, shift = len(slots) - 1, u64(64 - trailing_zeros(u64(len(slots))))
     found = 0
-    for index in range(len(keys)):
-        slot = i64(np.uint64(keys[index]) * _SPREAD >> shift)  # Only the top bits mix all.
-        while slots[slot] and keys[firsts[slots[slot] - 1]] != keys[index]:
-            slot = (slot + 1) & mask
-        if not slots[slot]:
+    for index, key in enumerate(keys):
+        at = i64(u64(key) * _SPREAD >> shift)  # Only the top bits mix all.
+        while slots[u64(at)].key != key and slots[u64(at)].number:
+            at = (at + 1) & mask
+        slot = slots[u64(at)]
+        if not slot.number:
             if 2 * found > mask:
                 return -1
             firsts[found] = index
             found += 1
-            slots[slot] = found
-        codes[index] = slots[slot] - 1
+            slot.key, slot.number = key, found
+        codes[u64(index)] = slot.number - 1
     return found
 
 
 def distinct(keys: Array) -> tuple[Array, Array]:
     """Numbers int64 keys as they first appear: each key's number, and each number's first index."""
     codes, firsts = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
-    found = _number_keys(keys, np.zeros(_FEW_SLOTS, np.int32), codes, firsts)
-    if found < 0:
-        found = _number_keys(keys, np.zeros(2 << len(keys).bit_length(), np.int32), codes, firsts)
+    size = _FEW_SLOTS
+    while (found := _number_keys(keys, np.zeros(size, _ENTRY), codes, firsts)) < 0:
+        size = min(size * _MORE_SLOTS, 2 << len(keys).bit_length())
     return codes, firsts[:found]
+
+
+@kernel
+def _drop_zeros(keys: Array, totals: Array, counts: Array) -> None:
+    index = size = 0
+    while size < counts.shape[1]:
+        counts[KEYS, u64(size)], counts[TOTALS, u64(size)] = keys[u64(index)], totals[u64(index)]
+        index, size = index + 1, size + (totals[u64(index)] != 0)
+
+
+def counts_of(keys: Array, totals: Array) -> Array:
+    """`keys` must ascend."""
+    counts = np.empty((2, np.count_nonzero(totals)), np.int64)
+    _drop_zeros(keys, totals, counts)
+    return counts
+
+
+def ranked(keys: Array) -> tuple[Array, Array]:
+    """The distinct keys in ascending order, and each key's place among them."""
+    codes, firsts = distinct(keys)
+    order = np.argsort(found := keys.take(firsts))
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order))
+    return found.take(order), ranks.take(codes)
 
 
 def tally(keys: Array, weights: Array) -> Array:
     """The counts that come of adding each weight to its key."""
-    codes, firsts = distinct(keys)
-    totals = np.bincount(codes, weights, len(firsts)).astype(np.int64)
-    kept = np.flatnonzero(totals)
-    kept = kept[np.argsort(keys[firsts[kept]])]
-    return np.stack([keys[firsts[kept]], totals[kept]])
+    ascending, ranks = ranked(keys)
+    return counts_of(ascending, np.bincount(ranks, weights, len(ascending)).astype(np.int64))
 
 
 @kernel
@@ -106,13 +129,10 @@ def _merge(one: Array, other: Array, merged: Array) -> int:
     left = right = size = 0
     while left < one.shape[1] and right < other.shape[1]:
         # With no branches, as half of them would be mispredicted.
-        left_key, right_key = one[KEYS, np.uint64(left)], other[KEYS, np.uint64(right)]
+        left_key, right_key = one[KEYS, u64(left)], other[KEYS, u64(right)]
         is_left, is_right = i64(left_key <= right_key), i64(right_key <= left_key)
-        total = is_left * one[TOTALS, np.uint64(left)] + is_right * other[TOTALS, np.uint64(right)]
-        merged[KEYS, np.uint64(size)], merged[TOTALS, np.uint64(size)] = (
-            min(left_key, right_key),
-            total,
-        )
+        total = is_left * one[TOTALS, u64(left)] + is_right * other[TOTALS, u64(right)]
+        merged[KEYS, u64(size)], merged[TOTALS, u64(size)] = min(left_key, right_key), total
         left, right, size = left + is_left, right + is_right, size + (total != 0)
     rest, start = (one, left) if left < one.shape[1] else (other, right)
     for index in range(start, rest.shape[1]):

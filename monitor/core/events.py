@@ -49,7 +49,10 @@ class Cause(IntEnum):
     bad_batch = 14
 
 
-def reject(events: Array, where: Array, cause: Cause | Array) -> None:
+Verdicts = Array | dict[str, Array]  # Events, or just their "kind" and "value".
+
+
+def reject(events: Verdicts, where: Array, cause: Cause | Array) -> None:
     """Marks events as invalid, unless an earlier step has ruled them out."""
     if where.any():
         where = where & (events["kind"] < FILTERED)

@@ -8,7 +8,6 @@ from typing import Protocol
 import numpy as np
 
 from monitor.core.jit import Array
-from monitor.errors import MORE_ROOM, UserError
 
 
 class Memory(Protocol):
@@ -48,4 +47,4 @@ class GrowingArray:
         try:
             self.items = np.frombuffer(self._memory.grow(size), self._dtype)
         except OSError as error:
-            raise UserError(f"no room for {length:,} ids: {error.strerror}. {MORE_ROOM}") from None
+            raise MemoryError(f"no room for {length:,} ids: {error.strerror}") from None

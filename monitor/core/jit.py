@@ -14,6 +14,7 @@ Array = NDArray[Any]
 Record = Any  # One element of a structured array; a kernel reads its fields as attributes.
 # Kernels widen every integer to this: mixed with unsigned ones, Numba would make floats of them.
 i64 = cast(Callable[[Any], int], np.int64)
+u64 = np.uint64  # As an index, it spares the test for a negative one.
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels never allocate. That lets Numba drop its reference counting (`_nrt`), which would
@@ -39,17 +40,16 @@ def as_bytes(buffer: Any) -> Array:
 
 @inline
 def byte_at(data: Array, index: int) -> int:
-    # An unsigned index spares the test for a negative one.
-    return i64(data[np.uint64(index)])
+    return i64(data[u64(index)])
 
 
 @inline
 def word_at(data: Array, index: int) -> np.uint64:
     """Eight bytes, little-endian. LLVM makes one load of this; bounds checks still see each."""
-    word = np.uint64(0)
+    word = u64(0)
     for position in range(8):
-        byte = data[np.uint64(index) + np.uint64(position)]
-        word |= np.uint64(byte) << np.uint64(8 * position)
+        byte = data[u64(index) + u64(position)]
+        word |= u64(byte) << u64(8 * position)
     return word
 
 

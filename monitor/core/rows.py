@@ -6,7 +6,7 @@ a prediction takes that row over. Rows that share a hash bucket are chained thro
 
 import numpy as np
 
-from monitor.core.jit import Array, Record, i64, inline, kernel, prefetch
+from monitor.core.jit import Array, Record, i64, inline, kernel, prefetch, u64
 
 # Milliseconds in 48 bits. Five of these in place of int64 keep an id under 64 bytes.
 STAMP = np.dtype([("high", "<i4"), ("low", "<u2")])
@@ -53,8 +53,8 @@ def write(stamp: Record, time_ms: int) -> None:
 
 
 @inline
-def bucket_of(heads: Array, keyed: Record) -> np.uint64:
-    return np.uint64(keyed.key_low & np.uint64(len(heads) - 1))
+def bucket_of(heads: Array, keyed: Record) -> u64:
+    return u64(keyed.key_low & u64(len(heads) - 1))
 
 
 @inline

@@ -71,7 +71,7 @@ def encode_confidences(confidences: Array, class_scores: Array | None, predicted
         best = others.argmax(axis=1)
         rivals = (best + 1) * (others[own[0], best] > -np.inf)
     codes = encode_scores(confidences)
-    return np.where(codes == NO_SCORE, NO_SCORE, codes // RIVALS * RIVALS + rivals)
+    return np.where(codes == NO_SCORE, codes, codes // RIVALS * RIVALS + rivals).astype(np.uint32)
 
 
 def decode_scores(codes: Array) -> Array:

@@ -29,9 +29,9 @@ class Scorer:
         """Keeps `ledger` up to date."""
         self._config, self._catalog, self._ledger = config, catalog, ledger
         self._stats, self.clock_ms = holdings.series, saved.clock_ms
-        self._windows = WindowSet(config, catalog, ledger, saved.arrays, saved.clock_ms)
-        self.alerting = Alerting(config, catalog, ledger.alerts, saved.arrays, saved.clock_ms)
-        self.alerting.drops.skips_past_drops = self._windows.keeps_details = not is_replay
+        arrays, clock_ms = saved.arrays, saved.clock_ms
+        self._windows = WindowSet(config, catalog, ledger, arrays, clock_ms, is_replay)
+        self.alerting = Alerting(config, catalog, ledger.alerts, arrays, clock_ms, is_replay)
         self._retirement = Retirement(
             config, catalog, holdings, self._windows, self.alerting, not is_replay
         )

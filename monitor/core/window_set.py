@@ -35,7 +35,13 @@ def _groups_of(keys: Array) -> tuple[Array, Array, Array]:
 
 class WindowSet:
     def __init__(
-        self, config: TaskConfig, catalog: Catalog, ledger: Ledger, saved: Arrays, clock_ms: int
+        self,
+        config: TaskConfig,
+        catalog: Catalog,
+        ledger: Ledger,
+        saved: Arrays,
+        clock_ms: int,
+        is_replay: bool,
     ) -> None:
         self._config, self._catalog, self._ledger = config, catalog, ledger
         has_same_scores = ledger.note_config(config, clock_ms)
@@ -51,7 +57,8 @@ class WindowSet:
             ledger.window_opened_ms[name] = opened_ms
             self._rings[key] = SlidingWindow(window, load_piles(saved, *key), opened_ms)
         self._labelling = self._rings[key]
-        self.keeps_details = True  # A replay keeps its own, which never slide away.
+        # A replay keeps its own details, which never slide away.
+        self._fed = [(k, r) for (k, _), r in self._rings.items() if k == _MATRICES or not is_replay]
         lost = [] if has_same_scores else [SCORE, RIVAL]
         if catalog.has_lost_segments:
             lost += [slot for slot in range(1, SCORE) if slot not in catalog.kept_slots]
@@ -78,8 +85,8 @@ class WindowSet:
             _DETAILS: (changes.scores, changes.delays, changes.forecasts, changes.duels),
             _LABELLING: (changes.predictions, changes.delays),
         }
-        for (kind, _), ring in self._rings.items():
-            for cells in filter(None, wanted[kind] * (self.keeps_details or kind == _MATRICES)):
+        for kind, ring in self._fed:
+            for cells in filter(None, wanted[kind]):
                 ring.add(cells, "predicted_ms" if kind == _LABELLING else "counted_ms")
         if changes.matrices:
             self.history.add(changes.matrices, changes.scores)

@@ -6,7 +6,6 @@ from itertools import chain
 import numpy as np
 
 from monitor.config.paths import as_written, is_batched
-from monitor.config.streams import Source
 from monitor.config.task import Stream, TaskConfig
 from monitor.core.catalog import OTHER_VALUES
 from monitor.core.events import (
@@ -20,15 +19,16 @@ from monitor.core.events import (
     Block,
     Cause,
     TextColumn,
+    Verdicts,
     reject,
 )
-from monitor.core.jit import Array
+from monitor.core.jit import Array, kernel
 from monitor.decode.classes import NO_CLASS, UNKNOWN_CLASS, Answers, Classes
 from monitor.decode.fields import MAX_NAME_LENGTH, Fields
 from monitor.decode.ids import NO_ROW_NUMBER
 from monitor.decode.mapping import MAX_BATCH_ROWS, Mapping, Rows
 from monitor.decode.numbers import BAD_TIME
-from monitor.decode.payloads import TOMBSTONE, UNDECODABLE, UNREADABLE, Payloads
+from monitor.decode.payloads import RECORD, TOMBSTONE, UNDECODABLE, UNREADABLE, Payloads
 from monitor.decode.scan import MAX_DEPTH, MAX_EVENT_BYTES
 from monitor.decode.selection import Selection, Tombstones
 
@@ -72,7 +72,7 @@ class Decoder:
             needs_ids,
             config.sample,
         )
-        source: Source = config.labels if self._is_labels else config.predictions
+        source = config.source(stream)
         self._roles = {role: source.paths(role) for role in _ROLES[stream]}
         self._segments = {} if self._is_labels else {s: source.locate(s) for s in config.segments}
         self._rows_have_ids = any(map(is_batched, self._roles["id"]))
@@ -91,77 +91,73 @@ class Decoder:
     def decode(self, payloads: Payloads, max_events: int | None = None) -> Block:
         """Raises TooManyEventsError if batches make more than `max_events`."""
         rows, records = self._mapping.read(payloads, max_events), payloads.records
-        messages = np.zeros(len(records), EVENT)
-        messages["offset"], messages["arrival_ms"] = records["offset"], records["timestamp_ms"]
         if records["start"].min(initial=0) >= 0:
-            return self._read(rows, messages)
+            return self._read(rows, records)
         np.putmask(rows.causes, records["start"] == UNREADABLE, Cause.unreadable_batch)
         np.putmask(rows.causes, records["start"] == UNDECODABLE, Cause.undecodable)
         is_tombstone = records["start"] == TOMBSTONE
         tombstones = Payloads(payloads.data, records[is_tombstone])
-        block = self._read(rows, messages, _by_row(rows, is_tombstone), tombstones)
+        block = self._read(rows, records, _by_row(rows, is_tombstone), tombstones)
         firsts = np.arange(len(records)) if rows.counts is None else rows.counts.cumsum() - 1
         block.faults.update({int(firsts[index]): why for index, why in payloads.reasons.items()})
         return block
 
     def decode_fields(self, fields: Fields) -> Block:
         """For ready-made columns, one for each of `paths`. An event's offset is its row."""
-        messages = np.zeros(len(fields), EVENT)
-        messages["offset"] = np.arange(len(fields))
-        return self._read(self._mapping.read_columns(fields), messages)
+        records = np.zeros(len(fields), RECORD)
+        records["offset"] = np.arange(len(fields))
+        return self._read(self._mapping.read_columns(fields), records)
 
     def _read(
         self,
         rows: Rows,
-        messages: Array,
+        records: Array,
         is_tombstone: Array | None = None,
         tombstones: Payloads | None = None,
     ) -> Block:
-        fields, events, causes = rows.fields, _by_row(rows, messages), _by_row(rows, rows.causes)
-        kinds = events["kind"]
-        kinds[:] = LABEL if self._is_labels else PREDICTION
+        fields, records, causes = rows.fields, _by_row(rows, records), _by_row(rows, rows.causes)
+        kinds = np.full(len(records), LABEL if self._is_labels else PREDICTION, np.uint8)
+        verdicts = {"kind": kinds, "value": np.zeros_like(kinds)}
         if is_tombstone is not None:
             kinds[is_tombstone] = DELETION if self._is_labels else FILTERED
         self._selection.apply(fields, kinds, causes)
-        reject(events, causes > 0, causes)
+        reject(verdicts, causes > 0, causes)
         numbers = None
         if rows.counts is not None:
-            numbers = np.arange(len(events)) - _by_row(rows, rows.counts.cumsum() - rows.counts)
-            np.putmask(events["arrival_ms"], numbers > 0, SAME_RECORD)
+            numbers = np.arange(len(records)) - _by_row(rows, rows.counts.cumsum() - rows.counts)
+            np.putmask(records["timestamp_ms"], numbers > 0, SAME_RECORD)
             np.putmask(numbers, _by_row(rows, rows.counts == 1), NO_ROW_NUMBER)
         if self._needs_ids:
             ids = fields.ids(self._roles["id"], None if self._rows_have_ids else numbers)
             if self._is_labels and tombstones is not None and is_tombstone is not None:
                 self._tombstones.identify(tombstones, np.flatnonzero(is_tombstone), *ids, kinds)
-            self._set_ids(events, *ids)
-        events["time_ms"] = times_ms = fields.times(*self._roles["time"])
-        reject(events, times_ms == BAD_TIME, Cause.bad_time)
-        read = self._read_labels if self._is_labels else self._read_predictions
-        block = read(fields, events)
-        self._explain(fields, block)
+            self._judge_ids(verdicts, *ids)
+        hashes = ids[0] if self._needs_ids else np.zeros((len(records), 2), np.uint64)
+        times_ms = fields.times(*self._roles["time"])
+        reject(verdicts, times_ms == BAD_TIME, Cause.bad_time)
+        block = Block(np.empty(len(records), EVENT))
+        if self._is_labels:
+            _set_classes(verdicts, self._classes.read(fields, self._roles["label"][0]))
+            scores = np.zeros(len(records), np.uint32)
+        else:
+            codes, scores = self._answers.read(fields)
+            _set_classes(verdicts, codes)
+            models = _names(fields, self._roles["model"][0], verdicts)
+            versions = _names(fields, self._roles["version"][0], verdicts)
+            segments = {name: _segment(fields, path) for name, path in self._segments.items()}
+            block = Block(block.events, models, versions, segments)
+        _assemble(records, hashes, times_ms, scores, kinds, verdicts["value"], block.events)
+        self._explain(fields, block, np.flatnonzero(kinds == INVALID))
         return block
 
-    def _set_ids(self, events: Array, hashes: Array, is_unusable: Array) -> None:
-        events["key_low"], events["key_high"] = hashes[:, 0], hashes[:, 1]
-        reject(events, is_unusable, Cause.bad_id)
+    def _judge_ids(self, verdicts: Verdicts, hashes: Array, is_unusable: Array) -> None:
+        reject(verdicts, is_unusable, Cause.bad_id)
         if self._sample < 1:
             # The 32 bits that are not stored decide, so the stored ones stay evenly spread.
             is_left_out = hashes[:, 1] >> 32 >= self._sample * 2**32
-            np.putmask(events["kind"], is_left_out & (events["kind"] < FILTERED), FILTERED)
+            np.putmask(verdicts["kind"], is_left_out & (verdicts["kind"] < FILTERED), FILTERED)
 
-    def _read_labels(self, fields: Fields, events: Array) -> Block:
-        _set_classes(events, self._classes.read(fields, self._roles["label"][0]))
-        return Block(events)
-
-    def _read_predictions(self, fields: Fields, events: Array) -> Block:
-        codes, events["score"] = self._answers.read(fields)
-        _set_classes(events, codes)
-        models, versions = (_names(fields, self._roles[r][0], events) for r in ("model", "version"))
-        segments = {name: _segment(fields, path) for name, path in self._segments.items()}
-        return Block(events, models, versions, segments)
-
-    def _explain(self, fields: Fields, block: Block) -> None:
-        rejected = np.flatnonzero(block.events["kind"] == INVALID)
+    def _explain(self, fields: Fields, block: Block, rejected: Array) -> None:
         if not len(rejected):
             return
         causes, roles = block.events["value"][rejected], self._roles
@@ -187,18 +183,38 @@ def _by_row(rows: Rows, by_message: Array) -> Array:
     return by_message if rows.counts is None else by_message.repeat(rows.counts)
 
 
-def _set_classes(events: Array, codes: Array) -> None:
-    np.copyto(events["value"], codes, "unsafe", where=events["kind"] != INVALID)
+@kernel
+def _assemble(
+    records: Array,
+    hashes: Array,
+    times_ms: Array,
+    scores: Array,
+    kinds: Array,
+    values: Array,
+    events: Array,
+) -> None:
+    """Comes last, as NumPy is several times quicker on arrays than on the fields of records."""
+    for index in range(len(events)):
+        event = events[index]
+        event.offset, event.arrival_ms = records[index].offset, records[index].timestamp_ms
+        event.key_low, event.key_high = hashes[index, 0], hashes[index, 1]
+        event.time_ms, event.score = times_ms[index], scores[index]
+        event.kind, event.value = kinds[index], values[index]
+        event.series = event.segments = 0
+
+
+def _set_classes(verdicts: Verdicts, codes: Array) -> None:
+    np.copyto(verdicts["value"], codes, "unsafe", where=verdicts["kind"] != INVALID)
     if codes.min(initial=0) < 0:
-        needs_class = events["kind"] != DELETION
-        reject(events, needs_class & (codes == NO_CLASS), Cause.no_class)
-        reject(events, needs_class & (codes == UNKNOWN_CLASS), Cause.unknown_class)
+        needs_class = verdicts["kind"] != DELETION
+        reject(verdicts, needs_class & (codes == NO_CLASS), Cause.no_class)
+        reject(verdicts, needs_class & (codes == UNKNOWN_CLASS), Cause.unknown_class)
 
 
-def _names(fields: Fields, path: str, events: Array) -> TextColumn:
+def _names(fields: Fields, path: str, verdicts: Verdicts) -> TextColumn:
     column, is_unusable = fields.texts(path)
     if is_unusable.any():
-        reject(events, is_unusable[column.codes], Cause.bad_name)
+        reject(verdicts, is_unusable[column.codes], Cause.bad_name)
     return column
 
 

@@ -9,12 +9,11 @@ from monitor.config.paths import ANY_VALUE
 from monitor.config.values import class_key
 from monitor.core.counts import distinct
 from monitor.core.events import TextColumn
-from monitor.core.jit import Array, i64, kernel
+from monitor.core.jit import Array, i64, kernel, u64
 from monitor.decode.embedded import unescape
 from monitor.decode.ids import (
     NEEDS_UNESCAPING,
     SUFFIX_BYTES,
-    U64,
     UNUSABLE,
     hash_ids,
     murmur3,
@@ -35,12 +34,12 @@ def _fingerprint(data: Array, spans: Array, column: int, prints: Array) -> None:
         span = spans[index, column]
         start, stop = i64(span.start), i64(span.stop)
         if span.kind == CONTAINER:
-            word = U64(0)
+            word = u64(0)
         elif stop - start < 8:
-            word = short_word(data, start, stop) << U64(8)
+            word = short_word(data, start, stop) << u64(8)
         else:
-            word, _ = murmur3(data, start, stop, U64(0), U64(0))
-        prints[index] = word + U64(span.kind)
+            word, _ = murmur3(data, start, stop, u64(0), u64(0))
+        prints[index] = word + u64(span.kind)
 
 
 class Fields:

@@ -1,8 +1,6 @@
 """Hashes ids with MurmurHash3 (x64, 128 bits, seed 0). The hashes are stored: never change them."""
 
-import numpy as np
-
-from monitor.core.jit import Array, byte_at, i64, inline, kernel, word_at
+from monitor.core.jit import Array, byte_at, i64, inline, kernel, u64, word_at
 from monitor.decode.scan import (
     COLON,
     ESCAPED_STRING,
@@ -15,10 +13,9 @@ from monitor.decode.scan import (
     skip_digits,
 )
 
-U64 = np.uint64
-_C1, _C2 = U64(0x87C37B91114253D5), U64(0x4CF5AD432745937F)
-_MIX1, _MIX2 = U64(0xFF51AFD7ED558CCD), U64(0xC4CEB9FE1A85EC53)
-_ADD1, _ADD2 = U64(0x52DCE729), U64(0x38495AB5)
+_C1, _C2 = u64(0x87C37B91114253D5), u64(0x4CF5AD432745937F)
+_MIX1, _MIX2 = u64(0xFF51AFD7ED558CCD), u64(0xC4CEB9FE1A85EC53)
+_ADD1, _ADD2 = u64(0x52DCE729), u64(0x38495AB5)
 
 HASHED, UNUSABLE, NEEDS_UNESCAPING = range(3)
 NO_ROW_NUMBER = -1
@@ -27,39 +24,39 @@ SUFFIX_BYTES = 20
 
 
 @inline
-def _rotate(word: U64, bits: int) -> U64:
-    return word << U64(bits) | word >> U64(64 - bits)
+def _rotate(word: u64, bits: int) -> u64:
+    return word << u64(bits) | word >> u64(64 - bits)
 
 
 @inline
-def _avalanche(word: U64) -> U64:
-    word = (word ^ word >> U64(33)) * _MIX1
-    word = (word ^ word >> U64(33)) * _MIX2
-    return word ^ word >> U64(33)
+def _avalanche(word: u64) -> u64:
+    word = (word ^ word >> u64(33)) * _MIX1
+    word = (word ^ word >> u64(33)) * _MIX2
+    return word ^ word >> u64(33)
 
 
 @inline
-def short_word(data: Array, start: int, stop: int) -> U64:
+def short_word(data: Array, start: int, stop: int) -> u64:
     """The first eight bytes at most, little-endian."""
     if stop - start >= 8:
         return word_at(data, start)
     if stop > start and stop >= 8:
-        return word_at(data, stop - 8) >> U64(64 - 8 * (stop - start))
-    word = U64(0)
+        return word_at(data, stop - 8) >> u64(64 - 8 * (stop - start))
+    word = u64(0)
     for index in range(start, stop):
-        word |= U64(byte_at(data, index)) << U64(8 * (index - start))
+        word |= u64(byte_at(data, index)) << u64(8 * (index - start))
     return word
 
 
 @inline
-def murmur3(data: Array, start: int, stop: int, low: U64, high: U64) -> tuple[U64, U64]:
+def murmur3(data: Array, start: int, stop: int, low: u64, high: u64) -> tuple[u64, u64]:
     """`low` and `high` are 0, or the hash of the fields that come before in a composite id."""
-    length = U64(stop - start)
+    length = u64(stop - start)
     while start + 16 <= stop:
         low ^= _rotate(word_at(data, start) * _C1, 31) * _C2
-        low = (_rotate(low, 27) + high) * U64(5) + _ADD1
+        low = (_rotate(low, 27) + high) * u64(5) + _ADD1
         high ^= _rotate(word_at(data, start + 8) * _C2, 33) * _C1
-        high = (_rotate(high, 31) + low) * U64(5) + _ADD2
+        high = (_rotate(high, 31) + low) * u64(5) + _ADD2
         start += 16
     low ^= _rotate(short_word(data, start, stop) * _C1, 31) * _C2 ^ length
     high ^= _rotate(short_word(data, start + 8, stop) * _C2, 33) * _C1 ^ length
@@ -84,7 +81,7 @@ def _whole_number_stop(data: Array, start: int, stop: int) -> int:
 def _write_row_id(data: Array, start: int, stop: int, number: int, room: Array) -> int:
     """Writes `ID:NUMBER`, and returns its length."""
     for index in range(stop - start):
-        room[np.uint64(index)] = byte_at(data, start + index)
+        room[u64(index)] = byte_at(data, start + index)
     room[stop - start] = COLON
     length, rest = stop - start + 2, number // 10
     while rest:
@@ -106,7 +103,7 @@ def hash_ids(
 ) -> None:
     """`row_numbers` may be empty. `room` is for the longest id that has one."""
     for index in range(len(spans)):
-        low = high = U64(0)
+        low = high = u64(0)
         number = row_numbers[index] if len(row_numbers) else NO_ROW_NUMBER
         for position, column in enumerate(columns):
             span = spans[index, column]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.events import Cause
-from monitor.core.jit import Array, as_bytes, byte_at, i64, inline, kernel
+from monitor.core.jit import Array, as_bytes, byte_at, i64, inline, kernel, u64
 from monitor.decode.vectors import WIDTH, bytes_between, first_of, is_same
 
 MAX_EVENT_BYTES = 1 << 20
@@ -170,9 +170,9 @@ def skip_bare_value(data: Array, at: int, stop: int) -> tuple[int, int]:
 
 @inline
 def _follow(tree: PathTree, parent: int, data: Array, start: int, length: int) -> int:
-    first, stop = tree.first_steps[np.uint64(parent)], tree.first_steps[np.uint64(parent + 1)]
+    first, stop = tree.first_steps[u64(parent)], tree.first_steps[u64(parent + 1)]
     for number in range(first, stop):
-        step = tree.steps[np.uint64(number)]
+        step = tree.steps[u64(number)]
         if step.name_length == length:
             index = 0
             while index < length and (
@@ -189,7 +189,7 @@ def _note_seam(
     seams: Array, count: int, start: int, stop: int, column: int, is_string: bool
 ) -> None:
     if count < _MOST_SEAMS:
-        seam = seams[np.uint64(count)]
+        seam = seams[u64(count)]
         seam.start, seam.length, seam.column, seam.is_string = (
             start,
             stop - start,
@@ -201,7 +201,7 @@ def _note_seam(
 @inline
 def _follow_seams(data: Array, at: int, stop: int, seams: Array, count: int, spans: Array) -> bool:
     for number in range(count):
-        seam = seams[np.uint64(number)]
+        seam = seams[u64(number)]
         start = at + seam.length
         if start > stop or not is_same(data, at, seam.start, seam.length):
             break
@@ -216,7 +216,7 @@ def _follow_seams(data: Array, at: int, stop: int, seams: Array, count: int, spa
         if at == FAILED:
             break
         if seam.column >= 0:
-            span = spans[np.uint64(seam.column)]
+            span = spans[u64(seam.column)]
             span.start, span.stop, span.kind = start, at, kind
     for span in spans:
         span.start = span.stop = span.kind = ABSENT
@@ -253,9 +253,9 @@ def _scan_payload(
             at = value_stop
         if value_stop == FAILED:
             return Cause.malformed_json.value, _NO_SEAMS
-        column = tree.columns[np.uint64(node)]
+        column = tree.columns[u64(node)]
         if column >= 0:
-            span = spans[np.uint64(column)]
+            span = spans[u64(column)]
             span.start, span.stop, span.kind = start, value_stop, kind
         if kind != CONTAINER:
             _note_seam(seams, count, seam_start, start, column, kind >= STRING)
@@ -273,13 +273,13 @@ def _scan_payload(
                     return Cause.not_an_object.value, _NO_SEAMS
                 _note_seam(seams, count, seam_start, stop, -1, False)
                 return 0, count + 1 if count < _MOST_SEAMS else _NO_SEAMS
-            parent, byte = parents[np.uint64(depth - 1)], peek(data, at, stop)
+            parent, byte = parents[u64(depth - 1)], peek(data, at, stop)
             if byte != (CLOSE_ARRAY if parent < 0 else CLOSE_OBJECT):
                 break
             at, depth, needs_comma = at + 1, depth - 1, True
-            column = tree.columns[np.uint64(max(parent, ~parent))]
+            column = tree.columns[u64(max(parent, ~parent))]
             if column >= 0:
-                spans[np.uint64(column)].stop = at
+                spans[u64(column)].stop = at
         if needs_comma:
             if byte != COMMA:
                 return Cause.malformed_json.value, _NO_SEAMS

@@ -8,12 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from monitor.core.jit import Array, byte_at, inline, trailing_zeros
+from monitor.core.jit import Array, byte_at, inline, trailing_zeros, u64
 
 WIDTH = 32
 _BYTE = ir.IntType(8)
@@ -75,7 +74,7 @@ def bytes_between(data: Array, at: int, low: int, high: int) -> int:
 @inline
 def first_of(mask: int) -> int:
     """The place of the first byte in the mask, or WIDTH."""
-    return trailing_zeros(np.uint64(mask | 1 << WIDTH))
+    return trailing_zeros(u64(mask | 1 << WIDTH))
 
 
 @inline

@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from monitor.config.kafka import RegistryConfig
-from monitor.core.jit import Array, as_bytes
+from monitor.core.jit import Array, as_bytes, kernel
 from monitor.decode.decoder import Decoder
 from monitor.decode.headers import find_headers
 from monitor.decode.payloads import TOMBSTONE, UNDECODABLE, Payloads
-from monitor.decode.scan import MAX_EVENT_BYTES, OPEN_OBJECT, STRING
+from monitor.decode.scan import MAX_EVENT_BYTES, OPEN_OBJECT, STRING, peek
 from monitor.registry.cache import SchemaCache
 from monitor.registry.client import RegistryError, Schema, SchemaId
 from monitor.registry.frames import LAST_MAGIC, Frame, group_by_frame
@@ -64,6 +64,14 @@ class _Draft:
         return Payloads(data, self.records, self._reasons)
 
 
+@kernel
+def _all_open_objects(data: Array, records: Array) -> bool:
+    for record in records:
+        if record.start < 0 or peek(data, record.start, record.stop) != OPEN_OBJECT:
+            return False
+    return True
+
+
 class Transcoder:
     """For one thread. Keep it: it remembers the schemas."""
 
@@ -88,6 +96,9 @@ class Transcoder:
 
         Blocks on the registry. Raises RegistryError if the same call may succeed later.
         """
+        is_plain = not (self._schemas or self._reads_keys)
+        if is_plain and _all_open_objects(payloads.data, payloads.records):
+            return payloads
         starts = payloads.records["start"]
         has_value, draft = starts >= 0, None
         needs_key = (starts == TOMBSTONE) & self._reads_tombstones | has_value & self._reads_keys

@@ -30,7 +30,7 @@ Send = Callable[[Sequence[Layout | Delivery]], None]
 Inputs = dict[TopicPartition, list[InputId]]  # Two, where the streams share a topic.
 
 # An outage looks like silence to a consumer, so the broker is asked for its end offsets: often
-# while events wait for the clock, and less so when idle.
+# while events wait for a partition that has been read to its end, and less so otherwise.
 _BUSY_SURVEY_S, _IDLE_SURVEY_S = 0.1, 1.0
 # A record reaches the broker a little after its producer has stamped it.
 _PRODUCER_DELAY_MS = 200
@@ -75,7 +75,7 @@ class KafkaReader:
         self._transcoders = {
             stream: Transcoder(
                 config.schema_registry,
-                getattr(task.config, stream).envelope,
+                task.config.source(stream).envelope,
                 decoders[stream],
                 reads_tombstones=stream == "labels",
             )
@@ -166,7 +166,8 @@ class KafkaReader:
         goals: dict[InputId, deque[tuple[int, int]]] = {key: deque() for key in logs.partitions}
         surveyed_at, working_at = -_IDLE_SURVEY_S, time.monotonic()
         while not self._stopping.is_set():
-            interval_s = _BUSY_SURVEY_S if self._task.is_holding else _IDLE_SURVEY_S
+            is_awaited = self._task.is_holding and not all(goals.values())
+            interval_s = _BUSY_SURVEY_S if is_awaited else _IDLE_SURVEY_S
             if time.monotonic() - surveyed_at >= interval_s:
                 if not self._survey(logs, goals):
                     return

@@ -32,7 +32,13 @@ class AlertsState(BaseModel):
 
 class Alerting:
     def __init__(
-        self, config: TaskConfig, catalog: Catalog, state: AlertsState, saved: Arrays, clock_ms: int
+        self,
+        config: TaskConfig,
+        catalog: Catalog,
+        state: AlertsState,
+        saved: Arrays,
+        clock_ms: int,
+        is_replay: bool,
     ) -> None:
         """Keeps `state` up to date."""
         self._config, self._catalog, self._state = config, catalog, state
@@ -41,7 +47,7 @@ class Alerting:
         detectors = {
             owner: array for (kind, owner, _), array in saved.items() if kind == "detector"
         }
-        self.drops = Drops(config, catalog, state.lineages, detectors)
+        self.drops = Drops(config, catalog, state.lineages, detectors, is_replay)
         self.feeds = Feeds(config, state.feeds)
         self.outbox = Outbox(state.outbox, numbered(saved, "notice", ""))
         self._orphans = [key for key in self.outbox.firing if rule_of(config, key) is None]

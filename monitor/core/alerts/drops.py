@@ -17,7 +17,12 @@ class Drops:
     """The detector of a retired version stays only for as long as its alert fires."""
 
     def __init__(
-        self, config: TaskConfig, catalog: Catalog, lineages: Lineages, saved: Mapping[str, Array]
+        self,
+        config: TaskConfig,
+        catalog: Catalog,
+        lineages: Lineages,
+        saved: Mapping[str, Array],
+        is_replay: bool,
     ) -> None:
         self._config, self._lineages = config, lineages
         rules = (rule for rule in config.alerts if isinstance(rule, DropRule))
@@ -25,7 +30,7 @@ class Drops:
         self._detectors: dict[AlertId, Detector] = {}
         self._names: dict[AlertId, str] = {}  # Under which each is saved.
         self._active: set[AlertId] = set()  # Those that may have something to say.
-        self.skips_past_drops = True
+        self._skips_past_drops = not is_replay
         self.baselines: dict[AlertId, float] = {}
         for name, state in saved.items():
             self._open(AlertId(*json.loads(name)), state)
@@ -116,7 +121,7 @@ class Drops:
         detector = self._detectors[key]
         if self._lineages.serves(key.series):
             if detector.has_news:
-                detector.judge(clock_ms, self.skips_past_drops)
+                detector.judge(clock_ms, self._skips_past_drops)
                 self.baselines.pop(key, None)
         elif detector.is_firing and (latest := self._lineages.latest(key.model, activity)):
             successor = self._detectors.get(key._replace(version=latest.version))

@@ -7,10 +7,10 @@ from pydantic import BaseModel
 
 from monitor.config.alerts import FeedRule
 from monitor.config.task import STREAMS, Stream, TaskConfig
-from monitor.config.values import DAY_MS, MINUTE_MS, format_rough_duration
+from monitor.config.values import DAY_MS, MINUTE_MS, SECOND_MS, format_rough_duration
 from monitor.core.alerts.notice import AlertId, Finding
 from monitor.core.events import DELETION, LABEL, PREDICTION
-from monitor.core.jit import Array
+from monitor.core.jit import Array, kernel
 
 _TIMES_USUAL = 3
 _MEMORY_DAYS = 35
@@ -22,6 +22,16 @@ _BRIEF_PAUSE_MS = 5 * MINUTE_MS
 _LABELS_PER_BLOCK = 50
 _MISSING_MATCHES = 50
 _MATCH_MEMORY = 1_000_000
+
+
+def _telling(pauses_ms: Array) -> list[int]:
+    """The indexes of the longest pauses, and of the first to set a record."""
+    if not len(long := np.flatnonzero(pauses_ms >= SECOND_MS)):
+        return []
+    longest = long[np.argsort(pauses_ms[long])[-_PAUSES_PER_BATCH:]]
+    # What is usual depends on the pauses that came first, too.
+    records = long[np.diff(np.maximum.accumulate(pauses_ms[long]), prepend=0) > 0]
+    return sorted({*longest.tolist(), *records[:_PAUSES_PER_BATCH].tolist()})
 
 
 class Rhythm(BaseModel):
@@ -52,13 +62,8 @@ class Rhythm(BaseModel):
             return
         if not self.events:
             self.first_ms = self.last_ms = int(arrivals_ms[0])
-        events = self.events
-        pauses_ms = np.diff(arrivals_ms, prepend=self.last_ms)
-        long = np.flatnonzero(pauses_ms >= 1000)
-        longest = long[np.argsort(pauses_ms[long])[-_PAUSES_PER_BATCH:]]
-        # What is usual depends on the pauses that came first, too.
-        records = long[np.diff(np.maximum.accumulate(pauses_ms[long]), prepend=0) > 0]
-        for index in np.union1d(longest, records[:_PAUSES_PER_BATCH]).tolist():
+        events, pauses_ms = self.events, np.diff(arrivals_ms, prepend=self.last_ms)
+        for index in _telling(pauses_ms):
             pause_ms, ended_ms = int(pauses_ms[index]), int(arrivals_ms[index])
             self.events, self.last_ms = events + index, ended_ms - pause_ms
             is_unusual = pause_ms > (self.patience_ms(_BRIEF_PAUSE_MS) or pause_ms)
@@ -119,9 +124,21 @@ class FeedsState(BaseModel):
     fired_on: dict[str, int] = {}  # By alert: the count of events, or good blocks, when it fired.
 
 
+@kernel
+def _split_arrivals(events: Array, of_predictions: Array, of_labels: Array) -> tuple[int, int]:
+    predictions = labels = 0
+    for event in events:
+        of_predictions[predictions] = of_labels[labels] = event.arrival_ms
+        predictions += event.kind == PREDICTION
+        labels += (event.kind == LABEL) | (event.kind == DELETION)
+    return predictions, labels
+
+
 def arrivals_of(events: Array) -> list[Array]:
-    kinds, arrivals_ms = events["kind"].copy(), events["arrival_ms"].copy()
-    return [arrivals_ms[kinds == PREDICTION], arrivals_ms[(kinds == LABEL) | (kinds == DELETION)]]
+    """Those of each stream's valid events."""
+    of_predictions, of_labels = np.empty((len(STREAMS), len(events)), np.int64)
+    predictions, labels = _split_arrivals(events, of_predictions, of_labels)
+    return [of_predictions[:predictions], of_labels[:labels]]
 
 
 class Feeds:
@@ -141,7 +158,7 @@ class Feeds:
     ) -> None:
         """`arrivals` are those of each stream's valid events, in order."""
         self._listening_ms = self._listening_ms or clock_ms
-        first_ms = min(int(times_ms.min(initial=clock_ms)) for times_ms in arrivals)
+        first_ms = min(int(times_ms[:1].min(initial=clock_ms)) for times_ms in arrivals)
         for stream, times_ms in zip(STREAMS, arrivals, strict=True):
             rhythm = self._state.rhythms[stream]
             rhythm.watched_ms = rhythm.watched_ms or first_ms
