@@ -155,6 +155,7 @@ def open_consumer(
         "auto_offset_reset": "none",
         "isolation_level": "read_committed",
         "metrics_enabled": False,
+        "retry_backoff_ms": 20,  # Also the wait before it first asks where its partitions are.
         "max_partition_fetch_bytes": 2 << 20,
         "fetch_max_bytes": 8 << 20,
     }

@@ -160,7 +160,6 @@ class KafkaReader:
         consumer.assign(list(inputs))
         for partition, keys in inputs.items():
             consumer.seek(partition, min(self._positions[key].offset for key in keys))
-        consumer.end_offsets(list(inputs))  # Finds the leaders, for want of which a poll sleeps.
         fetcher = RawFetcher(consumer)
         # For each partition, the end offsets not yet reached, and when each was the end.
         goals: dict[InputId, deque[tuple[int, int]]] = {key: deque() for key in logs.partitions}
