@@ -31,7 +31,8 @@ from monitor.watch import (
 
 # Pushed events wait here while the task's other stream lags. Past this, senders must retry.
 MAX_PUSHED_BACKLOG = 1_000_000
-_EVENTS_PER_STEP = 60_000  # More would outgrow the processor's cache.
+# Counting goes in steps. Larger ones would outgrow the processor's cache, and each has a fixed cost.
+_EVENTS_PER_STEP, _STEP_S = 60_000, 0.015
 # Between commits, changed rows go to the journal in lots of the first size. Counting waits for the
 # disk at the second.
 _FEW_CHANGES, _MANY_CHANGES = 50_000, 200_000
@@ -59,7 +60,8 @@ class SoloWatch(Watch):
         self._writer = ThreadPoolExecutor(1, "writer")
         self._write: _Write | None = None  # Until it has succeeded.
         self._attempt: Future[None] | None = None
-        self._committed_at, self._has_heard = -math.inf, False
+        self._committed_at = self._stepped_at = -math.inf
+        self._has_heard = False  # From Kafka, since the last commit.
         self._snapshot = task.snapshot()
         self._log.info("state opened", folder=str(self._folder.path), ids=self.snapshot.ids_held)
         self._reader = None
@@ -101,17 +103,14 @@ class SoloWatch(Watch):
     def turn(self) -> float:
         if self._attempt and self._attempt.done():
             self._finish_attempt()
-        # While the disk is slow or full nothing moves, and the reader soon pauses by itself.
-        if self._task.has_news and self._may_count():
+        if time.monotonic() >= self._step_at():
             self._advance()
-        if not self._attempt and time.monotonic() >= self._due_at():
+        if not self._attempt and time.monotonic() >= self._commit_at():
             self._begin(self._write or self._commit())
         elif not self._write and self._task.unsaved_changes >= _FEW_CHANGES:
             changes, clock_ms = self._task.take_changes(), self._task.clock_ms
             self._begin(_Write(partial(self._folder.write_ahead, changes, clock_ms), None, []))
-        if self._task.has_news and self._may_count():
-            return 0.0
-        return math.inf if self._attempt else self._due_at()
+        return min(self._step_at(), math.inf if self._attempt else self._commit_at())
 
     def save(self) -> None:
         if self._write:
@@ -158,10 +157,12 @@ class SoloWatch(Watch):
     def _is_stale(self, clock_ms: int) -> bool:
         return self._clock.now_ms() - clock_ms > self.config.stale_after_ms
 
-    def _may_count(self) -> bool:
-        return not self._storage_problem and self._task.unsaved_changes < _MANY_CHANGES
+    def _step_at(self) -> float:
+        """While the disk is slow or full nothing moves, and the reader soon pauses by itself."""
+        is_held_up = self._storage_problem or self._task.unsaved_changes >= _MANY_CHANGES
+        return self._stepped_at + _STEP_S if self._task.has_news and not is_held_up else math.inf
 
-    def _due_at(self) -> float:
+    def _commit_at(self) -> float:
         """Stale counts are not worth the cost of showing them often."""
         if self._waiters:
             return 0.0
@@ -171,6 +172,7 @@ class SoloWatch(Watch):
     def _advance(self) -> None:
         for stream in self._pushed:
             self._task.push(stream, None, self._clock.now_ms())
+        self._stepped_at = time.monotonic()
         self._task.advance(_EVENTS_PER_STEP)
 
     def _commit(self) -> _Write:

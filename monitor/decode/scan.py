@@ -135,16 +135,24 @@ def skip_word(data: Array, at: int, stop: int, word: Array) -> int:
 
 
 @inline
-def skip_number(data: Array, at: int, stop: int) -> int:
-    at += peek(data, at, stop) == MINUS
-    first, after = peek(data, at, stop), at + 1
-    if not is_digit(first):
+def _digits_stop(data: Array, start: int, stop: int, origin: int, others: int) -> int:
+    """As `skip_digits`, given a mask from `origin` whose first byte is the next that is no digit."""
+    length = first_of(others)
+    if length < WIDTH and origin + length <= stop:
+        return origin + length
+    return skip_digits(data, start, stop)
+
+
+@inline
+def skip_number(data: Array, origin: int, stop: int) -> int:
+    is_negative = i64(peek(data, origin, stop) == MINUS)
+    at, others = origin + is_negative, ~bytes_between(data, origin, ZERO, NINE) & ~is_negative
+    after = _digits_stop(data, at, stop, origin, others)
+    if after == at or (after > at + 1 and byte_at(data, at) == ZERO):
         return FAILED
-    if is_digit(peek(data, after, stop)) and first != ZERO:
-        after = skip_digits(data, at, stop)
     if peek(data, after, stop) == POINT:
         at = after + 1
-        after = skip_digits(data, at, stop)
+        after = _digits_stop(data, at, stop, origin, others & others - 1)
     if after > at and peek(data, after, stop) | LOWER_CASE == LOWER_E:
         at = after + 1 + (peek(data, after + 1, stop) in (PLUS, MINUS))
         after = skip_digits(data, at, stop)

@@ -15,7 +15,7 @@ from kafka.protocol import parser as kafka_parser
 from kafka.protocol.consumer import FetchResponse
 
 _READ_BYTES = 1 << 16  # More than a TLS record, so that none is left half read.
-_MOST_AWAITED_BYTES = 1 << 20
+_MOST_AWAITED_BYTES = 4 << 20
 _NOTHING_YET = (BlockingIOError, InterruptedError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _FETCH_VERSION = 12  # The newest that kafka-python asks for.
 
