@@ -62,7 +62,8 @@ class RawFetcher:
     def poll(self, timeout_ms: int, broker_wait_ms: int) -> list[tuple[TopicPartition, Fetch]]:
         """`broker_wait_ms` is how long the broker may sit on a fetch that finds nothing."""
         self._fetcher.config["fetch_max_wait_ms"] = broker_wait_ms
+        must_wait = not self._fetcher._completed_fetches  # If not, the poll asks for more itself.
         polled = self._consumer.poll(timeout_ms, max_records=1 << 30)
-        if polled:
+        if polled and must_wait:
             self._fetcher.send_fetches()  # The next bytes travel while these are decoded.
         return [(partition, fetch) for partition, fetches in polled.items() for fetch in fetches]
