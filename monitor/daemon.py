@@ -69,8 +69,10 @@ class Daemon:
         self._inbox.put(lambda: None)
 
     def _turn(self) -> None:
-        self.board.turned_at = time.monotonic()
-        due_at = min([watch.turn() for watch in self.board.watches.values()])
+        watches = self.board.watches.values()
+        # A write that hangs stops the counts as surely as a loop that does.
+        self.board.turned_at = min(time.monotonic(), *(watch.writing_since for watch in watches))
+        due_at = min([watch.turn() for watch in watches])
         wait_s = min(IDLE_COMMIT_S, due_at - time.monotonic())
         with contextlib.suppress(queue.Empty):
             self._inbox.get(timeout=max(0.0, wait_s))()

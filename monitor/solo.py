@@ -185,6 +185,7 @@ class SoloWatch(Watch):
 
     def _begin(self, write: _Write) -> None:
         if not self._attempt:
+            self.writing_since = time.monotonic()
             self._write, self._attempt = write, self._writer.submit(write.run)
             self._attempt.add_done_callback(lambda _: self._post(lambda: None))
 
@@ -207,4 +208,5 @@ class SoloWatch(Watch):
             if write.snapshot:
                 self._snapshot = write.snapshot
                 self._log_notices(write.snapshot)
+        self.writing_since = math.inf
         answer(write.waiters, self._storage_problem)

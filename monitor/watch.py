@@ -36,6 +36,7 @@ class Watch(ABC):
         self._waiters: list[Waiter] = []
         self._storage_problem: str | None = None
         self._is_closed = False
+        self.writing_since = math.inf  # By the monotonic clock, if a write is under way.
 
     @property
     @abstractmethod

@@ -49,9 +49,9 @@ class Router:
     def owns(self, key: InputId) -> bool:
         return slot_of(key, self._shards) in self._heads
 
-    def released(self, key: InputId) -> int:
-        """How many of an input's events the leader has counted. Any thread may ask."""
-        return self._released[key]
+    def cleared(self, key: InputId) -> int:
+        queue = self._inputs.get(key)
+        return self._released[key] + (queue.unsettled if queue else 0)
 
     def follow(self, clock_ms: int, is_holding: bool, most_held: int) -> None:
         self.clock_ms, self.is_holding, self.most_held = clock_ms, is_holding, most_held

@@ -70,6 +70,10 @@ class Input:
         """The offset after all that has been delivered."""
         return self._unsettled.end.offset
 
+    @property
+    def unsettled(self) -> int:
+        return len(self._unsettled.events)
+
     def hold(self, events: Array) -> None:
         """Takes back events that `held` gave before a restart."""
         self._unsettled.end = self._unsettled.end._replace(offset=int(events["offset"][-1]) + 1)

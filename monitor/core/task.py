@@ -70,10 +70,9 @@ class Task:
     def owns(self, key: InputId) -> bool:
         return True
 
-    def released(self, key: InputId) -> int:
-        """How many of an input's events have left the queue. Any thread may ask."""
+    def cleared(self, key: InputId) -> int:
         queue = self._merge.inputs.get(key)
-        return queue.released if queue else 0
+        return queue.released + queue.unsettled if queue else 0
 
     def pushed_backlog(self, stream: Stream) -> int:
         return sum(map(len, self._merge.inputs[InputId(stream, PUSHED)].held()))

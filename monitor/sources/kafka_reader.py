@@ -14,7 +14,7 @@ from structlog.typing import FilteringBoundLogger
 from monitor.config.kafka import KafkaConfig
 from monitor.config.task import Stream, TaskConfig
 from monitor.config.values import MINUTE_MS
-from monitor.core.arrival import LOOKAHEAD, UNKNOWN
+from monitor.core.arrival import UNKNOWN
 from monitor.core.events import Delivery, InputId, Layout, Position
 from monitor.decode.decoder import Decoder
 from monitor.decode.payloads import Payloads
@@ -36,6 +36,7 @@ _BUSY_SURVEY_S, _IDLE_SURVEY_S = 0.1, 1.0
 _PRODUCER_DELAY_MS = 200
 _MAX_SURVEYS_KEPT = 64
 _GLANCE_MS = 10
+_SMALLEST_SHARE = 4096
 _RETRY_S, _LOGIN_RETRY_S = 1.0, 5.0
 _STUCK_S = 30.0
 _READ_HISTORY = "they are behind the task's clock; to read them, move the task's state folder away"
@@ -53,7 +54,10 @@ class Destination(Protocol):
 
     def owns(self, key: InputId) -> bool: ...
 
-    def released(self, key: InputId) -> int: ...
+    def cleared(self, key: InputId) -> int:
+        """How many of an input's events do not await the clock: it has passed them, or their
+        arrival cannot be told until more are read.
+        """
 
 
 class KafkaReader:
@@ -225,11 +229,11 @@ class KafkaReader:
 
     def _throttle(self, inputs: Inputs, consumer: KafkaConsumer) -> set[TopicPartition]:
         """Pauses the partitions that have run too far ahead of the clock, and returns them."""
-        share = max(2 * LOOKAHEAD, self._task.most_held // max(1, sum(map(len, inputs.values()))))
+        share = max(_SMALLEST_SHARE, self._task.most_held // max(1, sum(map(len, inputs.values()))))
         ahead = {
             partition
             for partition, keys in inputs.items()
-            if all(self._delivered[key] - self._task.released(key) > share for key in keys)
+            if all(self._delivered[key] - self._task.cleared(key) > share for key in keys)
         }
         paused = consumer.paused()
         consumer.pause(*(ahead - paused))

@@ -9,7 +9,7 @@ from monitor.status import Status
 from monitor.watch import Watch
 
 WEDGED_AFTER_S = 45.0
-WEDGED = "the main loop has stopped turning"
+WEDGED = "the main loop, or a write to the disk, has hung"
 
 
 class Board:

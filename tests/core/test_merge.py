@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from monitor.core.events import EVENT, Block, Delivery, InputId, Layout, Position
+from monitor.core.events import EVENT, SAME_RECORD, Block, Delivery, InputId, Layout, Position
 from monitor.core.merge import Merge
 from tests.support.engine import START_MS
 
@@ -56,6 +56,26 @@ def test_a_producers_whole_batch_of_strays_is_outvoted():
     true = [at(n) for n in range(4000)]
     found = arrivals([time + 7200_000 * (1000 <= n < 2000) for n, time in enumerate(true)], 300)
     assert found[:1000] + found[2000:] == true[:1000] + true[2000:]
+
+
+@pytest.mark.parametrize("rows", [2, 1000, 5000])
+@pytest.mark.parametrize("place", [3, 58])
+def test_a_stray_message_is_outvoted_however_many_rows_it_has(rows, place):
+    stamps = np.full((60, rows), SAME_RECORD)
+    stamps[:, 0] = true = [at(10 * n) for n in range(60)]
+    stamps[place, 0] = at(2 * HOUR)
+    found = arrivals(stamps.ravel(), 2 * rows)[::rows]
+    assert found[:place] + found[place + 1 :] == true[:place] + true[place + 1 :]
+
+
+def test_a_step_stops_short_of_a_large_backlog_and_loses_nothing():
+    merge, steps = new_merge(), []
+    for key, times in ((PREDICTIONS, range(0, 60_000, 2)), (LABELS, range(1, 60_000, 2))):
+        deliver(merge, key, [START_MS + ms for ms in times], NOW_MS)
+    while not steps or merge.has_more:
+        steps.append(merge.release(most=5000).in_order()["arrival_ms"] - START_MS)
+    assert np.concatenate(steps).tolist() == list(range(60_000))
+    assert max(map(len, steps)) <= 10_000
 
 
 def test_a_real_pause_is_believed():

@@ -1,6 +1,7 @@
 """Holds the raw fetch path to kafka-python's stock `poll()`, on a real broker."""
 
 import json
+import random
 import time
 
 import pytest
@@ -8,9 +9,10 @@ from kafka import KafkaConsumer, TopicPartition
 
 from monitor.decode.headers import find_headers
 from monitor.decode.payloads import TOMBSTONE
-from monitor.sources.kafka_batches import new_scratch
+from monitor.sources.kafka_batches import BadFetchError, Fetch, new_scratch
 from monitor.sources.kafka_fetch import RawFetcher
 from tests.services import eventually
+from tests.support.fuzz import CHECKSUM_AT, build_batch
 from tests.support.topics import AT_ONCE, flush, produce
 
 
@@ -73,6 +75,19 @@ def numbered(count, first=0):
     return [
         {"id": n, "at": now_ms - n % 7 * 999, "pad": "ab" * (n % 90)} for n in range(first, count)
     ]
+
+
+def test_a_flipped_bit_in_any_batch_fails_the_checksum():
+    rng, scratch = random.Random(0), new_scratch()
+    batches = [build_batch(rng, codec=0) for _ in range(4)]
+    whole = Fetch(b"".join(batches), 0, [])
+    assert list(unpack(whole, scratch)) == list(unpack(whole, scratch)) != []
+    for number, batch in enumerate(batches):
+        for at in range(CHECKSUM_AT, len(batch)):
+            spoilt = [bytearray(each) for each in batches]
+            spoilt[number][at] ^= 1 << at % 8
+            with pytest.raises(BadFetchError, match="checksum"):
+                list(unpack(Fetch(b"".join(spoilt), 0, []), scratch))
 
 
 def test_an_empty_partition(broker, topics):

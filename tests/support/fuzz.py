@@ -27,6 +27,7 @@ EVENTS = [
     b'{"id":"a\\"b\\u00e9","time":"2027-01-02T03:04:05.678+01:00","prediction":true,"label":1.0}',
     b'{"a": {"b": [1, {"c": null}, []], "d": "x"}, "id": -12.00, "label": "0", "score": 6.5e-1}',
     b' {"id":18446744073709551615,"time":1798859045.5,"model":"a-long-model-name","prediction":0}',
+    b'{"id":%b,"label":0,"prediction":1,"score":-0.%b1e9,"%b":[0,10]}' % ((b"1234567890" * 4,) * 3),
     b'{"id":7,"deleted":true,"time":"2027-01-02 03:04","version":3,"score":"0.65","x":-Infinity}',
 ]
 PIECES = [*(bytes([byte]) for byte in b'"\\{}[],:-+.eE09tfn \n\x00\x7f\x80\xff'), b"\\u", b"[" * 70]
@@ -61,8 +62,9 @@ def fuzz_event(rng, decoders):
     payload, decoder = mutate(rng, original := rng.choice(EVENTS)), rng.choice(decoders)
     # Alone in its buffer, so that a read past either end is out of bounds.
     block = decoder.decode(payloads_of([payload]))
-    # The shape of the payload before speeds the scan, and must change nothing.
-    following = decoder.decode(payloads_of([original, payload], first_offset=-1)).events
+    # Neither the shape of the payload before nor the bytes after may change anything.
+    around = [original, payload, rng.choice(PIECES) + rng.choice(EVENTS)]
+    following = decoder.decode(payloads_of(around, first_offset=-1)).events
     assert following[following["offset"] == 0].tolist() == block.events.tolist(), payload
     cause = block.events["value"][0] if block.events["kind"][0] == INVALID else None
     if cause == Cause.malformed_json:
@@ -102,7 +104,7 @@ def expect_bounds_checks():
     overlong = np.zeros(1, RECORD)
     overlong["stop"] = 20
     try:
-        scan(as_bytes(b'{"abc'), overlong, build_tree([]))
+        scan(as_bytes(b'{"abc": 1, '), overlong, build_tree([]))
     except IndexError:
         return
     raise AssertionError("reads are not being checked")
