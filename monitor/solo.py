@@ -31,7 +31,7 @@ from monitor.watch import (
 
 # Pushed events wait here while the task's other stream lags. Past this, senders must retry.
 MAX_PUSHED_BACKLOG = 1_000_000
-# Counting goes in steps. Larger ones would outgrow the processor's cache, and each has a fixed cost.
+# Counting goes in steps. A larger one outgrows the processor's cache, and each has a fixed cost.
 _EVENTS_PER_STEP, _STEP_S = 60_000, 0.015
 # Between commits, changed rows go to the journal in lots of the first size. Counting waits for the
 # disk at the second.
@@ -93,9 +93,12 @@ class SoloWatch(Watch):
             partition_statuses(snapshot, reader.ends if reader else {}),
         )
 
-    def submit(self, stream: Stream, block: Block) -> Future[None]:
-        """Done once the events are on disk, or fails with UnavailableError."""
-        return self._request(partial(self._take_pushed, stream, block))
+    def submit(self, stream: Stream, block: Block, requests: Sequence[Block]) -> Future[None]:
+        """Done once the events are on disk, or fails with UnavailableError.
+
+        `requests` are the views of the block that came in each.
+        """
+        return self._request(partial(self._take_pushed, stream, block, requests))
 
     def address_to(self, receivers: Sequence[str]) -> None:
         self._task.alerting.outbox.address_to(receivers)
@@ -147,12 +150,13 @@ class SoloWatch(Watch):
     def _alerting(self) -> Alerting:
         return self._task.alerting
 
-    def _take_pushed(self, stream: Stream, block: Block) -> None:
+    def _take_pushed(self, stream: Stream, block: Block, requests: Sequence[Block]) -> None:
         if self._task.pushed_backlog(stream) >= MAX_PUSHED_BACKLOG:
             raise UnavailableError("too many events are waiting for Kafka to catch up")
         now_ms = self._clock.now_ms()
         self._task.push(stream, block, now_ms)
-        self.rejections.note(InputId(stream, PUSHED), block, now_ms)
+        for request in requests:
+            self.rejections.note(InputId(stream, PUSHED), request, now_ms)
 
     def _is_stale(self, clock_ms: int) -> bool:
         return self._clock.now_ms() - clock_ms > self.config.stale_after_ms

@@ -88,9 +88,9 @@ def _number_keys(keys: Array, slots: Array, codes: Array, firsts: Array) -> int:
 def distinct(keys: Array) -> tuple[Array, Array]:
     """Numbers int64 keys as they first appear: each key's number, and each number's first index."""
     codes, firsts = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
-    size = _FEW_SLOTS
+    size = min(_FEW_SLOTS, most := 2 << len(keys).bit_length())
     while (found := _number_keys(keys, np.zeros(size, _ENTRY), codes, firsts)) < 0:
-        size = min(size * _MORE_SLOTS, 2 << len(keys).bit_length())
+        size = min(size * _MORE_SLOTS, most)
     return codes, firsts[:found]
 
 

@@ -48,13 +48,11 @@ class SlidingWindow:
     def pile(self) -> Pile:
         """Counts that add up to the buckets shown."""
         filling = self.shown.stop - 1  # It changes too often to be worth summing.
-        piles = (self.buckets.get(number, ()) for number in range(self.shown.start, filling))
-        wanted = {id(counts): counts for pile in piles for counts in pile}
-        gone = [self._summed[key] for key in self._summed.keys() - wanted.keys()]
-        if 2 * _cells_in(gone) >= _cells_in(self._summed.values()):
-            self._sum, self._summed, gone = (), {}, []
-        new = [counts for key, counts in wanted.items() if key not in self._summed]
-        self._sum, self._summed = pile_up(self._sum, *map(negated, gone), *new), wanted
+        wanted = {
+            id(c): c for number, pile in self.buckets.items() if number < filling for c in pile
+        }
+        if wanted.keys() != self._summed.keys():
+            self._sum_up(wanted)
         return self._sum + self.buckets.get(filling, ())
 
     @property
@@ -87,6 +85,13 @@ class SlidingWindow:
         for place, counts in found:
             bucket = self.shown.start + place
             self.buckets[bucket] = pile_up(self.buckets.get(bucket, ()), counts)
+
+    def _sum_up(self, wanted: dict[int, Array]) -> None:
+        gone = [self._summed[key] for key in self._summed.keys() - wanted.keys()]
+        if 2 * _cells_in(gone) >= _cells_in(self._summed.values()):
+            self._sum, self._summed, gone = (), {}, []
+        new = [counts for key, counts in wanted.items() if key not in self._summed]
+        self._sum, self._summed = pile_up(self._sum, *map(negated, gone), *new), wanted
 
     def keep(self, sieve: Sieve) -> None:
         self.buckets = {number: sifted(pile, sieve) for number, pile in self.buckets.items()}

@@ -136,7 +136,7 @@ def skip_word(data: Array, at: int, stop: int, word: Array) -> int:
 
 @inline
 def _digits_stop(data: Array, start: int, stop: int, origin: int, others: int) -> int:
-    """As `skip_digits`, given a mask from `origin` whose first byte is the next that is no digit."""
+    """As `skip_digits`. The mask `others`, from `origin`, begins with the byte that ends them."""
     length = first_of(others)
     if length < WIDTH and origin + length <= stop:
         return origin + length

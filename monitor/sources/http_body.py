@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from monitor.core.jit import Array, as_bytes, byte_at, kernel
+from monitor.core.jit import Array, as_bytes, byte_at, inline, kernel
 from monitor.decode.headers import encode_headers
 from monitor.decode.mapping import TooManyEventsError
 from monitor.decode.payloads import RECORD, Payloads
@@ -18,11 +18,13 @@ from monitor.decode.scan import (
     OPEN_ARRAY,
     OPEN_OBJECT,
     QUOTE,
+    SPAN,
     build_tree,
     peek,
     scan,
     skip_space,
 )
+from monitor.decode.vectors import WIDTH, bytes_between, first_of
 
 MAX_BODY_EVENTS = 100_000
 _NO_FIELDS = build_tree([])
@@ -33,23 +35,30 @@ class BadBodyError(Exception):
     pass
 
 
+@inline
+def _line_end(data: Array, start: int) -> int:
+    for at in range(start, len(data), WIDTH):
+        newlines = bytes_between(data, at, NEWLINE, NEWLINE)
+        if newlines:
+            return at + first_of(newlines)
+    return len(data)
+
+
 @kernel
-def _split_lines(data: Array, records: Array) -> int:
+def _split_lines(data: Array, spans: Array) -> int:
     count, at = 0, skip_space(data, 0, len(data))
     while at < len(data):
-        if count == len(records):
+        if count == len(spans):
             return _TOO_MANY
-        records[count].start = at
-        while at < len(data) and byte_at(data, at) != NEWLINE:
-            at += 1
-        records[count].stop = at
+        spans[count].start = at
+        spans[count].stop = at = _line_end(data, at)
         count += 1
         at = skip_space(data, at, len(data))
     return count
 
 
 @kernel
-def _split_array(data: Array, records: Array) -> int:
+def _split_array(data: Array, spans: Array) -> int:
     """Only counts brackets. What lies between the commas is checked when it is decoded."""
     stop = len(data)
     start = at = skip_space(data, 0, stop) + 1
@@ -66,9 +75,9 @@ def _split_array(data: Array, records: Array) -> int:
             depth -= 1
         if depth == 0 or (depth == 1 and byte == COMMA):
             if skip_space(data, start, at) < at:
-                if count == len(records):
+                if count == len(spans):
                     return _TOO_MANY
-                records[count].start, records[count].stop = start, at
+                spans[count].start, spans[count].stop = start, at
                 count += 1
             start = at + 1
         if depth == 0:
@@ -81,11 +90,11 @@ def _split_array(data: Array, records: Array) -> int:
 def split_body(body: bytes) -> Payloads:
     body = body.removeprefix(codecs.BOM_UTF8).lstrip()
     data = as_bytes(body)
-    records = np.zeros(min(MAX_BODY_EVENTS, len(body) // 2 + 1), RECORD)
+    spans = np.empty(min(MAX_BODY_EVENTS, len(body) // 2 + 1), SPAN)
     if body.startswith(b"["):
-        count = _split_array(data, records)
+        count = _split_array(data, spans)
     else:
-        count = _split_lines(data, records)
+        count = _split_lines(data, spans)
         if count > 1:
             whole = np.zeros(1, RECORD)
             whole["stop"] = len(data)
@@ -97,7 +106,9 @@ def split_body(body: bytes) -> Payloads:
         raise BadBodyError("the body starts a JSON array, but is not one whole array")
     if count == 0:
         raise BadBodyError("the body has no events; send a JSON object, an array or JSON Lines")
-    return Payloads(data, records[:count])
+    records = np.zeros(count, RECORD)
+    records["start"], records["stop"] = spans["start"][:count], spans["stop"][:count]
+    return Payloads(data, records)
 
 
 def with_headers(payloads: Payloads, headers: Iterable[tuple[bytes, bytes]]) -> Payloads:

@@ -12,11 +12,12 @@ from aiohttp.http_exceptions import HttpProcessingError
 
 from monitor.config.task import Stream
 from monitor.core.events import FILTERED, INVALID, Block
-from monitor.decode.decoder import Decoder, explain
+from monitor.decode.decoder import explain
 from monitor.decode.mapping import TooManyEventsError
 from monitor.solo import SoloWatch
 from monitor.sources.http_body import MAX_BODY_EVENTS, BadBodyError, split_body, with_headers
 from monitor.web.board import Board
+from monitor.web.gathering import Gatherer
 from monitor.web.refusals import RefusalError, find_watch, retry_later, until_saved
 
 MAX_BODY_BYTES = 16 << 20
@@ -24,12 +25,13 @@ BODY_TIMEOUT_S = 30.0
 # Of bodies being read and events being saved, over all requests.
 MAX_BYTES_IN_FLIGHT = 256 << 20
 MAX_LISTED_REJECTIONS = 1000
+_GATHERED_BYTES = 16 << 10
 
 
 class Ingest:
     def __init__(self, board: Board) -> None:
         self._board = board
-        self._bytes_in_flight = 0
+        self._bytes_in_flight, self._gatherer = 0, Gatherer()
 
     async def handle(self, stream: Stream, request: web.Request) -> web.Response:
         body = bytearray()
@@ -38,11 +40,28 @@ class Ingest:
             await self._read(request, body)
             watch = self._find_watch(request, stream)  # A reload may have replaced it.
             encoding = request.headers.get("Content-Encoding", "identity").lower()
-            block = _decode(watch.decoders[stream], request, _unzip(body, encoding))
-            await until_saved(watch.submit(stream, block))
-            return _reply(block)
+            return _reply(await self._take(watch, stream, request, _unzip(body, encoding)))
+        except BadBodyError as error:
+            raise RefusalError(HTTPStatus.BAD_REQUEST, str(error)) from None
+        except TooManyEventsError as error:
+            raise RefusalError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, str(error)) from None
         finally:
             self._bytes_in_flight -= len(body)
+
+    async def _take(
+        self, watch: SoloWatch, stream: Stream, request: web.Request, body: bytes
+    ) -> Block:
+        decoder, payloads = watch.decoders[stream], split_body(body)
+        if decoder.headers:
+            payloads = with_headers(payloads, request.raw_headers)
+        is_small = len(payloads.records) == 1 and len(payloads.data) <= _GATHERED_BYTES
+        if is_small and (
+            block := await until_saved(self._gatherer.submit(watch, stream, payloads))
+        ):
+            return block
+        block = decoder.decode(payloads, MAX_BODY_EVENTS)
+        await until_saved(watch.submit(stream, block, [block]))
+        return block
 
     def _find_watch(self, request: web.Request, stream: Stream) -> SoloWatch:
         watch, task = find_watch(self._board, request), request.match_info["task"]
@@ -86,18 +105,6 @@ def _unzip(body: bytearray, encoding: str) -> bytes:
         raise RefusalError(HTTPStatus.BAD_REQUEST, "the body is not one whole gzip file") from None
     _check_size(len(unzipped))
     return unzipped
-
-
-def _decode(decoder: Decoder, request: web.Request, body: bytes) -> Block:
-    try:
-        payloads = split_body(body)
-        if decoder.headers:
-            payloads = with_headers(payloads, request.raw_headers)
-        return decoder.decode(payloads, MAX_BODY_EVENTS)
-    except BadBodyError as error:
-        raise RefusalError(HTTPStatus.BAD_REQUEST, str(error)) from None
-    except TooManyEventsError as error:
-        raise RefusalError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, str(error)) from None
 
 
 def _reply(block: Block) -> web.Response:

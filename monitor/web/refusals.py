@@ -34,7 +34,7 @@ def find_watch(board: Board, request: web.Request) -> Watch:
     return watch
 
 
-async def until_saved(change: Future[Result]) -> Result:
+async def until_saved(change: Future[Result] | asyncio.Future[Result]) -> Result:
     try:
         async with asyncio.timeout(SAVE_TIMEOUT_S):
             return await asyncio.wrap_future(change)

@@ -3,6 +3,7 @@ import json
 import math
 import re
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -35,6 +36,29 @@ def daemon(tmp_path_factory):
 def test_a_body_is_an_object_an_array_or_lines(body, accepted, daemon):
     reply = {"accepted": accepted, "invalid": 0, "rejected": []}
     assert daemon.post("fraud", "predictions", body.encode()) == (200, reply)
+
+
+def test_requests_that_come_together_each_get_their_own_answer(new_daemon):
+    fields = {"id": "$header.request", "prediction": "classes[*]"}
+    task = {"predictions": {"fields": fields}, "limits": {"models": 1}}
+    daemon = new_daemon({"fraud": task}).start()
+    kinds = [({"classes": [1]}, 1, [])] * 30 + [
+        ({"classes": [1, 0, 1]}, 3, []),
+        ({"classes": [7]}, 0, [(0, "unknown_class")]),
+        *[({"classes": [0], "model": "one too many"}, 0, [(0, "too_many_models")])] * 5,
+    ]
+
+    def post(number):
+        event, accepted, rejected = kinds[number % len(kinds)]
+        _, reply = daemon.post("fraud", "predictions", event, request=f"r{number}")
+        assert reply["accepted"] == accepted
+        assert [(each["index"], each["cause"]) for each in reply["rejected"]] == rejected
+        return accepted
+
+    with ThreadPoolExecutor(16) as pool:
+        accepted = post(0) + sum(pool.map(post, range(1, 10 * len(kinds))))
+    assert daemon.scrape().total("events_total", outcome="accepted") == accepted
+    assert {line["index"] for line in daemon.logs("invalid event")} == {0}
 
 
 def test_a_body_may_be_gzipped(daemon):
