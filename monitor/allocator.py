@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # From malloc.h.
-_SETTINGS = {_ARENA_MAX: 1, _MMAP_THRESHOLD: 16 << 20, _TRIM_THRESHOLD: 64 << 20}
+_SETTINGS = {_ARENA_MAX: 1, _MMAP_THRESHOLD: 9 << 20, _TRIM_THRESHOLD: 24 << 20}
 
 
 def tune_allocator() -> None:

@@ -36,7 +36,7 @@ from monitor.core.table import ACCEPTED, JOINED, LABELS, NEVER
 class Task:
     """One thread owns a task. Raises UserError if the config cannot apply to the saved state."""
 
-    most_held = 300_000
+    most_held = 200_000
 
     def __init__(
         self,

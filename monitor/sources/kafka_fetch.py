@@ -58,6 +58,13 @@ class RawFetcher:
     def __init__(self, consumer: KafkaConsumer) -> None:
         self._consumer, self._fetcher = consumer, consumer._fetcher
         self._fetcher.PartitionRecords = _RawPartitionRecords
+        # No more is asked for of these. The consumer's own `pause` would also hold back what has
+        # been fetched, and so keep the whole response in memory.
+        self.paused: set[TopicPartition] = set()
+        fetchable = self._fetcher._fetchable_partitions
+        self._fetcher._fetchable_partitions = lambda: [
+            p for p in fetchable() if p not in self.paused
+        ]
 
     def poll(self, timeout_ms: int, broker_wait_ms: int) -> list[tuple[TopicPartition, Fetch]]:
         """`broker_wait_ms` is how long the broker may sit on a fetch that finds nothing."""

@@ -176,7 +176,7 @@ class KafkaReader:
                     return
                 surveyed_at = time.monotonic()
             self._confirm(goals)
-            paused = self._throttle(inputs, consumer)
+            fetcher.paused = paused = self._too_far_ahead(inputs)
             lagging = [
                 k for k, ahead in goals.items() if ahead and logs.partitions[k] not in paused
             ]
@@ -227,18 +227,13 @@ class KafkaReader:
         if reached:
             self._send(list(reached.values()))
 
-    def _throttle(self, inputs: Inputs, consumer: KafkaConsumer) -> set[TopicPartition]:
-        """Pauses the partitions that have run too far ahead of the clock, and returns them."""
+    def _too_far_ahead(self, inputs: Inputs) -> set[TopicPartition]:
         share = max(_SMALLEST_SHARE, self._task.most_held // max(1, sum(map(len, inputs.values()))))
-        ahead = {
+        return {
             partition
             for partition, keys in inputs.items()
             if all(self._delivered[key] - self._task.cleared(key) > share for key in keys)
         }
-        paused = consumer.paused()
-        consumer.pause(*(ahead - paused))
-        consumer.resume(*(paused - ahead))
-        return ahead
 
     def _decode(self, keys: list[InputId], fetch: Fetch) -> Iterator[Delivery]:
         for key in keys:
