@@ -2,7 +2,7 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 from crc32c import crc32c
@@ -67,13 +67,13 @@ class Database:
                 raise DamagedStateError(f"{self._name} fails a checksum")
         return {name: value for name, value, _ in rows}
 
-    def change(self, written: Mapping[str, bytes], removed: Iterable[str]) -> None:
+    def change(self, written: Iterable[tuple[str, bytes]], removed: Iterable[str]) -> None:
         """Returns once the change is on disk."""
         with self._connection as connection:
             connection.executemany("DELETE FROM items WHERE name = ?", ((n,) for n in removed))
             connection.executemany(
                 "INSERT OR REPLACE INTO items VALUES (?, ?, ?)",
-                ((name, value, _checksum(name, value)) for name, value in written.items()),
+                ((name, value, _checksum(name, value)) for name, value in written),
             )
 
     def close(self) -> None:

@@ -6,6 +6,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -126,9 +127,9 @@ class TaskFolder:
             journal=self._journal.files,
             ledger=checkpoint.ledger,
         )
-        written = {_name_of(key): array.tobytes() for key, array in changed.items()}
+        written = ((_name_of(key), array.tobytes()) for key, array in changed.items())
         self._database.change(
-            written | {_HEAD: head.model_dump_json().encode()}, map(_name_of, removed)
+            chain(written, [(_HEAD, head.model_dump_json().encode())]), map(_name_of, removed)
         )
         with open(self.path / _WITNESS, "wb", opener=_without_truncating) as witness:
             witness.write(head.commit.to_bytes(8, "little"))
