@@ -28,7 +28,8 @@ UNWANTED, ROOT = 0, 1
 # One producer's payloads mostly differ only in their plain values. A seam is what stood before such
 # a value, or after the last, in the payload last scanned in full. One with the same seams is valid
 # JSON of the same shape.
-SEAM = np.dtype([("start", "i8"), ("length", "i8"), ("column", "i8"), ("is_string", "i8")])
+SEAM = np.dtype([("start", "i8"), ("length", "i8"), ("column", "i8"), ("before", "i8")])
+_BARE_VALUE, _TEXT, _OPENING, _CLOSED, _LAST = range(5)  # The middle two, of a wanted container.
 _MOST_SEAMS, _NO_SEAMS = 1024, 0
 
 QUOTE, BACKSLASH, COMMA, COLON, SPACE, TAB, NEWLINE, RETURN = b'"\\,: \t\n\r'
@@ -193,17 +194,10 @@ def _follow(tree: PathTree, parent: int, data: Array, start: int, length: int) -
 
 
 @inline
-def _note_seam(
-    seams: Array, count: int, start: int, stop: int, column: int, is_string: bool
-) -> None:
+def _note_seam(seams: Array, count: int, start: int, stop: int, column: int, before: int) -> None:
     if count < _MOST_SEAMS:
         seam = seams[u64(count)]
-        seam.start, seam.length, seam.column, seam.is_string = (
-            start,
-            stop - start,
-            column,
-            is_string,
-        )
+        seam.start, seam.length, seam.column, seam.before = start, stop - start, column, before
 
 
 @inline
@@ -213,19 +207,21 @@ def _follow_seams(data: Array, at: int, stop: int, seams: Array, count: int, spa
         start = at + seam.length
         if start > stop or not is_same(data, at, seam.start, seam.length):
             break
-        if number + 1 == count:
-            if start == stop:
-                return True
-            break
-        if seam.is_string:
-            at, kind = skip_string(data, start, stop)
-        else:
+        if seam.before == _BARE_VALUE:
             at, kind = skip_bare_value(data, start, stop)
+        elif seam.before == _TEXT:
+            at, kind = skip_string(data, start, stop)
+        elif seam.before == _LAST and start == stop:
+            return True
+        else:
+            at, kind = start, CONTAINER
         if at == FAILED:
             break
         if seam.column >= 0:
             span = spans[u64(seam.column)]
-            span.start, span.stop, span.kind = start, at, kind
+            span.stop = at
+            if seam.before != _CLOSED:
+                span.start, span.kind = start, kind
     for span in spans:
         span.start = span.stop = span.kind = ABSENT
     return False
@@ -265,11 +261,10 @@ def _scan_payload(
         if column >= 0:
             span = spans[u64(column)]
             span.start, span.stop, span.kind = start, value_stop, kind
-        if kind != CONTAINER:
-            _note_seam(seams, count, seam_start, start, column, kind >= STRING)
+        if kind != CONTAINER or column >= 0:
+            before = _TEXT if kind >= STRING else _OPENING if kind == CONTAINER else _BARE_VALUE
+            _note_seam(seams, count, seam_start, start, column, before)
             seam_start, count = value_stop, count + 1
-        elif column >= 0:
-            count = _MOST_SEAMS  # Seams do not say where a container ends.
 
         needs_comma = kind != CONTAINER
         while True:  # Close all that ends here.
@@ -279,7 +274,7 @@ def _scan_payload(
                     return Cause.malformed_json.value, _NO_SEAMS
                 if not is_object:
                     return Cause.not_an_object.value, _NO_SEAMS
-                _note_seam(seams, count, seam_start, stop, -1, False)
+                _note_seam(seams, count, seam_start, stop, -1, _LAST)
                 return 0, count + 1 if count < _MOST_SEAMS else _NO_SEAMS
             parent, byte = parents[u64(depth - 1)], peek(data, at, stop)
             if byte != (CLOSE_ARRAY if parent < 0 else CLOSE_OBJECT):
@@ -288,6 +283,8 @@ def _scan_payload(
             column = tree.columns[u64(max(parent, ~parent))]
             if column >= 0:
                 spans[u64(column)].stop = at
+                _note_seam(seams, count, seam_start, at, column, _CLOSED)
+                seam_start, count = at, count + 1
         if needs_comma:
             if byte != COMMA:
                 return Cause.malformed_json.value, _NO_SEAMS

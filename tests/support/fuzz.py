@@ -30,6 +30,7 @@ EVENTS = [
     b'{"id":%b,"label":0,"prediction":1,"score":-0.%b1e9,"%b":[0,10]}' % ((b"1234567890" * 4,) * 3),
     b'{"id":7,"deleted":true,"time":"2027-01-02 03:04","version":3,"score":"0.65","x":-Infinity}',
 ]
+TREE = build_tree(["a", "a.b", "a.d", "id"])
 PIECES = [*(bytes([byte]) for byte in b'"\\{}[],:-+.eE09tfn \n\x00\x7f\x80\xff'), b"\\u", b"[" * 70]
 CHECKSUM_AT, CHECKED_FROM, COUNT_AT, LENGTH_AT, LENGTH_FROM = 17, 21, 57, 8, 12
 
@@ -58,6 +59,10 @@ def is_json(payload):
     return True
 
 
+def found_in(data, spans):
+    return [(data[start:stop], kind) for start, stop, kind in spans.tolist()]
+
+
 def fuzz_event(rng, decoders):
     payload, decoder = mutate(rng, original := rng.choice(EVENTS)), rng.choice(decoders)
     # Alone in its buffer, so that a read past either end is out of bounds.
@@ -66,6 +71,8 @@ def fuzz_event(rng, decoders):
     around = [original, payload, rng.choice(PIECES) + rng.choice(EVENTS)]
     following = decoder.decode(payloads_of(around, first_offset=-1)).events
     assert following[following["offset"] == 0].tolist() == block.events.tolist(), payload
+    alone, second = (scan(*payloads_of(each)[:2], TREE)[0][-1] for each in ([payload], around[:2]))
+    assert found_in(payload, alone) == found_in(original + payload, second), payload
     cause = block.events["value"][0] if block.events["kind"][0] == INVALID else None
     if cause == Cause.malformed_json:
         assert not is_json(payload), payload
