@@ -8,7 +8,7 @@ import time
 from monitor.config.task import TaskConfig
 from monitor.core.events import FILTERED
 from monitor.decode.decoder import Decoder
-from monitor.sources.kafka_batches import Fetch, new_scratch
+from monitor.sources.kafka.batches import Fetch, new_scratch
 from tests.support import recipes
 from tests.support.recipes import Message, batch_of, cloud_event, recipe, tensor, v2_response
 

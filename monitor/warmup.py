@@ -10,15 +10,15 @@ from monitor.cli import main
 from monitor.config.task import STREAMS, TaskConfig
 from monitor.core.alerts.bins import TRIAL
 from monitor.core.alerts.detector import Detector
-from monitor.core.counts import NO_COUNTS, add
 from monitor.core.events import PUSHED, Layout
-from monitor.core.scores import chance_of_at_most
+from monitor.core.scores.matrices import chance_of_at_most
 from monitor.core.snapshot import Checkpoint
 from monitor.core.task import Task
+from monitor.core.windows.counts import NO_COUNTS, add
 from monitor.decode.decoder import Decoder
 from monitor.evaluation.estimates import pool_violators
 from monitor.sources.http_body import split_body
-from monitor.sources.kafka_batches import Fetch, new_scratch
+from monitor.sources.kafka.batches import Fetch, new_scratch
 
 _ANY_TIME_MS = 1_800_000_000_000
 

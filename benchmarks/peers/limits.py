@@ -11,9 +11,9 @@ from benchmarks.peers.tuned_loop import batches
 from monitor.config.kafka import KafkaConfig
 from monitor.config.task import STREAMS, TaskConfig
 from monitor.decode.decoder import Decoder
-from monitor.sources.kafka_batches import new_scratch
-from monitor.sources.kafka_clients import open_consumer
-from monitor.sources.kafka_fetch import RawFetcher
+from monitor.sources.kafka.batches import new_scratch
+from monitor.sources.kafka.clients import open_consumer
+from monitor.sources.kafka.fetch import RawFetcher
 from monitor.warmup import warm_up
 
 SAMPLE_EVENTS = 100_000  # Of each stream. The parsers go round and round them.

@@ -13,7 +13,7 @@ from monitor.cluster.topics import Assembler, Record, Topics, offsets_of, record
 from monitor.cluster.wire import in_background, open_reader, read_until
 from monitor.config.kafka import KafkaConfig
 from monitor.config.task import TaskConfig
-from monitor.core.join import RowChanges
+from monitor.core.join.join import RowChanges
 from monitor.errors import UserError
 from monitor.store.paging import FileMemory
 

@@ -12,13 +12,13 @@ from monitor.config.task import STREAMS, Stream, TaskConfig
 from monitor.core.arrays import ArrayKey, Arrays
 from monitor.core.arrival import UNKNOWN
 from monitor.core.catalog import Catalog
-from monitor.core.counts import SERIES_BITS
 from monitor.core.jit import Array
-from monitor.core.join import Deltas
+from monitor.core.join.join import Deltas
+from monitor.core.join.table import CHANGE_KINDS, DELTA, OUTPUT_LIMIT, SERIES
 from monitor.core.retirement import Holdings
 from monitor.core.scorer import Scorer
 from monitor.core.snapshot import Checkpoint, Snapshot
-from monitor.core.table import CHANGE_KINDS, DELTA, OUTPUT_LIMIT, SERIES
+from monitor.core.windows.counts import SERIES_BITS
 
 
 class Leader:

@@ -8,7 +8,7 @@ from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
 from monitor.config.kafka import KafkaConfig
-from monitor.sources.kafka_clients import open_consumer
+from monitor.sources.kafka.clients import open_consumer
 
 _POLL_MS = 500
 

@@ -11,9 +11,9 @@ from monitor.config.task import Stream
 from monitor.core.catalog import Names
 from monitor.core.events import InputId, Position
 from monitor.core.jit import Array
-from monitor.core.join import RowChanges
+from monitor.core.join.join import RowChanges
+from monitor.core.join.rows import ROW
 from monitor.core.ledger import Ledger
-from monitor.core.rows import ROW
 from monitor.errors import UserError
 
 FORMAT = 1

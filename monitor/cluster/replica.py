@@ -23,12 +23,12 @@ from monitor.cluster.wire import open_reader, open_writer
 from monitor.config.daemon import Config
 from monitor.core.alerts.alerting import Alerting
 from monitor.core.snapshot import Snapshot
+from monitor.daemon.status import Share, Status, partition_statuses
+from monitor.daemon.steady_clock import SteadyClock, elapsed_s
+from monitor.daemon.watch import BUSY_COMMIT_S, IDLE_COMMIT_S, UnavailableError, Watch, answer
 from monitor.errors import UserError
-from monitor.sources.kafka_clients import open_admin
-from monitor.sources.kafka_problems import explain_error
-from monitor.status import Share, Status, partition_statuses
-from monitor.steady_clock import SteadyClock, elapsed_s
-from monitor.watch import BUSY_COMMIT_S, IDLE_COMMIT_S, UnavailableError, Watch, answer
+from monitor.sources.kafka.clients import open_admin
+from monitor.sources.kafka.problems import explain_error
 
 _RETRY_S = 2.0
 _LEAVE_WITHIN_S = 3.0

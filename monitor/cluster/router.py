@@ -18,8 +18,8 @@ from monitor.core.events import (
     concatenate,
 )
 from monitor.core.jit import Array
-from monitor.core.merge import NO_EVENTS, Input, Release
-from monitor.core.table import NEVER
+from monitor.core.join.table import NEVER
+from monitor.core.merge import NO_EVENTS, Input, Release, end_dropped
 
 
 def slot_of(key: InputId, shards: int) -> int:
@@ -62,9 +62,7 @@ class Router:
     def declare(self, layout: Layout, now_ms: int) -> None:
         stream, numbers, origin = layout
         self._layouts[stream] = Partitions(origin, numbers, self.owns(InputId(stream, 0)))
-        for key, queue in self._inputs.items():
-            if key.stream == stream and key.partition not in numbers:
-                queue.settle(now_ms, at_end=True)
+        end_dropped(self._inputs, layout, now_ms)
         for key in filter(self.owns, (InputId(stream, number) for number in numbers)):
             self._inputs.setdefault(key, Input(None, self.clock_ms))
 

@@ -11,13 +11,13 @@ from monitor.core.alerts.feeds import arrivals_of
 from monitor.core.arrival import UNKNOWN
 from monitor.core.catalog import Catalog, keep_values
 from monitor.core.events import EVENT, InputId, by_arrival, concatenate, predictions_in
-from monitor.core.growing import Memory
 from monitor.core.jit import Array
-from monitor.core.join import RowChanges
-from monitor.core.joiner import Joiner
+from monitor.core.join.growing import Memory
+from monitor.core.join.join import RowChanges
+from monitor.core.join.joiner import Joiner
+from monitor.core.join.table import CHANGE_KINDS, OUTPUT_LIMIT
 from monitor.core.merge import NO_EVENTS, Release
 from monitor.core.retirement import VALUE_SWEEPS_PER_HORIZON, series_in, values_in
-from monitor.core.table import CHANGE_KINDS, OUTPUT_LIMIT
 
 # So many events arrived at about this time. It is all that the feed alerts need.
 BEAT = np.dtype([("counted_ms", "i8"), ("events", "i8")])

@@ -28,11 +28,12 @@ from monitor.config.task import STREAMS, TaskConfig
 from monitor.core.catalog import Names, reconcile_classes
 from monitor.core.events import Delivery, Layout
 from monitor.core.snapshot import Snapshot
+from monitor.daemon.rejections import RejectionLog
+from monitor.daemon.watch import hand_over
 from monitor.decode.decoder import Decoder
 from monitor.errors import UserError
-from monitor.rejections import RejectionLog
-from monitor.sources.kafka_problems import explain_error
-from monitor.sources.kafka_reader import KafkaReader
+from monitor.sources.kafka.problems import explain_error
+from monitor.sources.kafka.reader import KafkaReader
 
 _TRIM_EVERY_S = 60.0
 
@@ -135,7 +136,8 @@ class Shift:
                 self._state.lead.head.clock_ms, self.is_busy, self._seat.pace.in_flight
             )
             for _ in range(self._inbox.qsize()):
-                self._route(self._router, self._inbox.get_nowait())
+                messages, now_ms = self._inbox.get_nowait(), self._seat.now_ms()
+                self._has_events |= hand_over(messages, self._router, self._seat.rejections, now_ms)
 
     def commit(self) -> Snapshot | None:
         """Has each part take its turn, and commits it all. Gives the leader's snapshot, if any."""
@@ -214,17 +216,6 @@ class Shift:
                 self.leader.receive(counted)
         else:
             self._seat.held[partition.partition].receive(record)
-
-    def _route(self, router: Router, messages: Sequence[Layout | Delivery]) -> None:
-        now_ms = self._seat.now_ms()
-        for message in messages:
-            if isinstance(message, Layout):
-                router.declare(message, now_ms)
-                continue
-            router.deliver(message, now_ms)
-            if message.block:
-                self._seat.rejections.note(message.input, message.block, now_ms)
-                self._has_events = True
 
     def _router_records(self, stamp: Head) -> Iterator[Record]:
         if not (self._router and self.reader):

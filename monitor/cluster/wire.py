@@ -13,7 +13,7 @@ from kafka import errors as kafka_errors
 from monitor.cluster.membership import Term
 from monitor.cluster.topics import RECORD_BYTES, Record
 from monitor.config.kafka import KafkaConfig
-from monitor.sources.kafka_clients import open_consumer, open_producer
+from monitor.sources.kafka.clients import open_consumer, open_producer
 
 Result = TypeVar("Result")
 

@@ -65,7 +65,7 @@ def _notify(config: "Config", arguments: argparse.Namespace) -> None:
 
 def _connect(config: "Config", arguments: argparse.Namespace) -> None:
     from monitor.connect.findings import examine
-    from monitor.logs import quiet_libraries
+    from monitor.daemon.logs import quiet_libraries
 
     quiet_libraries()
     failures = []

@@ -61,7 +61,7 @@ def _init(arguments: argparse.Namespace) -> None:
     from monitor.connect.draft import Draft
     from monitor.connect.inference import infer_from_files, infer_from_topics
     from monitor.connect.kafka_settings import read_kafka_settings
-    from monitor.logs import quiet_libraries
+    from monitor.daemon.logs import quiet_libraries
 
     quiet_libraries()
     names = arguments.predictions, arguments.labels or arguments.predictions

@@ -29,9 +29,9 @@ def _run(arguments: argparse.Namespace) -> None:
 
     config = load_config(arguments.config, os.environ)
 
-    from monitor.allocator import tune_allocator
-    from monitor.daemon import Daemon
-    from monitor.logs import make_logger, quiet_libraries
+    from monitor.daemon.allocator import tune_allocator
+    from monitor.daemon.logs import make_logger, quiet_libraries
+    from monitor.daemon.loop import Daemon
 
     quiet_libraries()
     tune_allocator()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from monitor.config.task import TaskConfig
 from monitor.config.values import DAY_MS, HOUR_MS, MINUTE_MS, format_rough_duration
 from monitor.connect.survey import Survey, time_span
-from monitor.core.rows import ROW
+from monitor.core.join.rows import ROW
 
 _ID_BYTES = ROW.itemsize + 4  # With its hash bucket.
 _PROCESS_BYTES = 410e6  # While it drains a backlog; see docs/performance.md.

@@ -16,9 +16,9 @@ from monitor.config.paths import OR
 from monitor.connect.sample import Sample
 from monitor.decode.mapping import Mapping
 from monitor.decode.payloads import Payloads
-from monitor.decode.scan import CONTAINER
 from monitor.decode.selection import meets
-from monitor.files.cells import as_text
+from monitor.decode.syntax import CONTAINER
+from monitor.sources.files.cells import as_text
 
 _MESSAGES, _MOST_FIELDS, _MOST_ROWS, _DEEPEST = 2000, 2000, 8, 8
 _FEWEST_GRADES = 10

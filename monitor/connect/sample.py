@@ -15,9 +15,9 @@ from monitor.decode.decoder import Decoder
 from monitor.decode.fields import Fields
 from monitor.decode.mapping import Rows
 from monitor.decode.payloads import Payloads
-from monitor.files.base import Batch
-from monitor.files.decoder import FileDecoder
-from monitor.files.formats import open_file
+from monitor.sources.files.base import Batch
+from monitor.sources.files.decoder import FileDecoder
+from monitor.sources.files.formats import open_file
 
 TIME_FOR_SAMPLE = 0.1  # Of the time allowed, for each stream.
 MOST_RECORDS = 200_000

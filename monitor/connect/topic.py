@@ -19,14 +19,14 @@ from monitor.core.arrival import TOLERANCE_MS, UNKNOWN
 from monitor.core.jit import as_bytes
 from monitor.decode.payloads import Payloads
 from monitor.errors import UserError
-from monitor.files.base import Batch
-from monitor.registry.client import RegistryError
-from monitor.registry.transcoder import Transcoder
-from monitor.sources.kafka_batches import BadFetchError, new_scratch
-from monitor.sources.kafka_clients import open_admin, open_consumer
-from monitor.sources.kafka_fetch import RawFetcher
-from monitor.sources.kafka_plan import InputError, Logs, plan_starts
-from monitor.sources.kafka_problems import explain_error
+from monitor.sources.files.base import Batch
+from monitor.sources.kafka.batches import BadFetchError, new_scratch
+from monitor.sources.kafka.clients import open_admin, open_consumer
+from monitor.sources.kafka.fetch import RawFetcher
+from monitor.sources.kafka.plan import InputError, Logs, plan_starts
+from monitor.sources.kafka.problems import explain_error
+from monitor.sources.registry.client import RegistryError
+from monitor.sources.registry.transcoder import Transcoder
 
 # A stretch is about one fetch: the more stretches are read, the better they stand for the rest.
 _STRETCH_BYTES, _STRETCH_RECORDS, _FEWEST_RECORDS = 900_000, 4096, 16

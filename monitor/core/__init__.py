@@ -1,1 +1,4 @@
-"""Merge, join, windows, scores and alerts. Does no I/O and is handed the time."""
+"""merge -> join -> windows -> scores -> alerts, tied together in `task`.
+
+It does no I/O and is handed the time.
+"""

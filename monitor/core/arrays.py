@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from monitor.core.counts import Pile
 from monitor.core.jit import Array
+from monitor.core.windows.counts import Pile
 
 ArrayKey = tuple[str, str, int]  # Kind, owner and number.
 # An array stays the same object for as long as it is unchanged. It comes back as bytes.

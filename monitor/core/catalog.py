@@ -11,9 +11,9 @@ from pydantic import BaseModel
 
 from monitor.config.task import MAX_SEGMENTS, Limits, TaskConfig
 from monitor.config.values import class_key
-from monitor.core.counts import SEGMENT_BITS, distinct, present, segment_value
 from monitor.core.events import PREDICTION, Block, Cause, TextColumn, reject
 from monitor.core.jit import Array
+from monitor.core.windows.counts import SEGMENT_BITS, distinct, present, segment_value
 from monitor.errors import UserError
 
 UNNAMED = "default"

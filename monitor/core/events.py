@@ -17,7 +17,7 @@ EVENT = np.dtype(
         ("time_ms", "i8"),  # The payload's time, or NO_TIME.
         ("offset", "i8"),
         ("key_high", "u4"),
-        ("score", "u4"),  # From `score_codes`.
+        ("score", "u4"),  # From `scores.codes`.
         ("segments", "u4"),  # A byte for each segment field: the code of its value.
         ("series", "u2"),  # The code of the model and version.
         ("kind", "u1"),

@@ -26,7 +26,7 @@ from monitor.core.events import (
     concatenate,
 )
 from monitor.core.jit import Array
-from monitor.core.table import NEVER
+from monitor.core.join.table import NEVER
 
 NO_EVENTS: Array = np.empty(0, EVENT)
 _STRIDE = 256  # One event in so many is looked at, to tell when a number of them have arrived.
@@ -138,6 +138,13 @@ def _count_until(events: Array, clock_ms: int) -> int:
     return 0 if arrivals[0] > clock_ms else int(np.searchsorted(arrivals, clock_ms, side="right"))
 
 
+def end_dropped(inputs: dict[InputId, Input], layout: Layout, now_ms: int) -> None:
+    """No more will come from a partition that its stream no longer has."""
+    for key, queue in inputs.items():
+        if key.stream == layout.stream and key.partition not in layout.partitions:
+            queue.settle(now_ms, at_end=True)
+
+
 class Merge:
     def __init__(self, clock_ms: int, positions: dict[InputId, Position]) -> None:
         self.clock_ms, self.has_more = clock_ms, False
@@ -146,9 +153,7 @@ class Merge:
 
     def declare(self, layout: Layout, now_ms: int) -> None:
         self._partitions[layout.stream] = layout.partitions
-        for key, queue in self.inputs.items():
-            if key.stream == layout.stream and key.partition not in layout.partitions:
-                queue.settle(now_ms, at_end=True)
+        end_dropped(self.inputs, layout, now_ms)
         for partition in layout.partitions:
             key = InputId(layout.stream, partition)
             start = Position(PUSHED_ORIGIN, 0) if partition == PUSHED else None

@@ -9,9 +9,9 @@ from monitor.config.task import TaskConfig
 from monitor.config.values import DAY_MS
 from monitor.core.alerts.alerting import Alerting
 from monitor.core.catalog import Catalog, Series, is_full, keep_values
-from monitor.core.counts import present, segment_value
 from monitor.core.jit import Array
-from monitor.core.window_set import WindowSet
+from monitor.core.windows.counts import present, segment_value
+from monitor.core.windows.window_set import WindowSet
 
 # A model that pauses for less than this comes back to its baseline.
 _BASELINE_KEPT_MS = 35 * DAY_MS

@@ -6,14 +6,14 @@ from monitor.core.alerts.notice import Notice
 from monitor.core.arrays import ArrayKey
 from monitor.core.arrival import UNKNOWN
 from monitor.core.catalog import Catalog
-from monitor.core.cells import Changes
 from monitor.core.jit import Array
-from monitor.core.join import Deltas
+from monitor.core.join.join import Deltas
 from monitor.core.ledger import Ledger
 from monitor.core.retirement import Holdings, Retirement
 from monitor.core.snapshot import Checkpoint, Snapshot
-from monitor.core.view import WindowView
-from monitor.core.window_set import WindowSet
+from monitor.core.windows.cells import Changes
+from monitor.core.windows.view import WindowView
+from monitor.core.windows.window_set import WindowSet
 
 
 class Scorer:

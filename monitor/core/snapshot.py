@@ -12,9 +12,9 @@ from monitor.core.alerts.outbox import Mail
 from monitor.core.arrays import Arrays
 from monitor.core.arrival import UNKNOWN
 from monitor.core.catalog import Series
-from monitor.core.join import RowChanges
+from monitor.core.join.join import RowChanges
 from monitor.core.ledger import Ledger
-from monitor.core.view import Hindsight, WindowView
+from monitor.core.windows.view import Hindsight, WindowView
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from monitor.core.alerts.notice import Notice
 from monitor.core.arrays import numbered
 from monitor.core.arrival import UNKNOWN
 from monitor.core.catalog import Catalog
-from monitor.core.cells import Changes
 from monitor.core.events import (
     EVENT,
     PUSHED,
@@ -22,15 +21,16 @@ from monitor.core.events import (
     Position,
     predictions_in,
 )
-from monitor.core.growing import Memory
 from monitor.core.jit import Array
-from monitor.core.join import RowChanges
-from monitor.core.joiner import Joiner
+from monitor.core.join.growing import Memory
+from monitor.core.join.join import RowChanges
+from monitor.core.join.joiner import Joiner
+from monitor.core.join.table import ACCEPTED, JOINED, LABELS, NEVER
 from monitor.core.merge import Merge
 from monitor.core.retirement import Holdings
 from monitor.core.scorer import Scorer
 from monitor.core.snapshot import Checkpoint, Snapshot
-from monitor.core.table import ACCEPTED, JOINED, LABELS, NEVER
+from monitor.core.windows.cells import Changes
 
 
 class Task:

@@ -9,10 +9,10 @@ from monitor.config.task import TaskConfig
 from monitor.config.values import class_key
 from monitor.core.events import Cause
 from monitor.core.jit import Array
-from monitor.core.score_codes import encode_confidences, encode_scores
+from monitor.core.scores.codes import encode_confidences, encode_scores
 from monitor.decode.fields import Fields
 from monitor.decode.members import Members, pick, scatter, split
-from monitor.decode.scan import CONTAINER, NULL
+from monitor.decode.syntax import CONTAINER, NULL
 
 NO_CLASS, UNKNOWN_CLASS = -1, -2
 

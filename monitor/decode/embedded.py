@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from monitor.core.jit import Array, as_bytes, byte_at, i64, inline, kernel
-from monitor.decode.scan import (
+from monitor.decode.syntax import (
     BACKSLASH,
     CLOSE_ARRAY,
     COMMA,

@@ -7,9 +7,9 @@ import numpy as np
 
 from monitor.config.paths import ANY_VALUE
 from monitor.config.values import class_key
-from monitor.core.counts import distinct
 from monitor.core.events import TextColumn
 from monitor.core.jit import Array, i64, kernel, u64
+from monitor.core.windows.counts import distinct
 from monitor.decode.embedded import unescape
 from monitor.decode.ids import (
     NEEDS_UNESCAPING,
@@ -20,7 +20,7 @@ from monitor.decode.ids import (
     short_word,
 )
 from monitor.decode.numbers import BAD_TIME, parse_scores, parse_times
-from monitor.decode.scan import ABSENT, CONTAINER, ESCAPED_STRING, NULL, STRING
+from monitor.decode.syntax import ABSENT, CONTAINER, ESCAPED_STRING, NULL, STRING
 
 MAX_NAME_LENGTH = 200
 _SHOWN_CHARACTERS = 40

@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.core.jit import Array, as_bytes, byte_at, i64, inline, kernel
 from monitor.decode.payloads import Payloads
-from monitor.decode.scan import NULL, SPAN, STRING
+from monitor.decode.syntax import NULL, SPAN, STRING
 
 # CloudEvents calls one header ce_id on Kafka and Ce-Id over HTTP.
 _FOLDING = bytes(range(256)).lower().replace(b"-", b"_")

@@ -1,7 +1,7 @@
 """Hashes ids with MurmurHash3 (x64, 128 bits, seed 0). The hashes are stored: never change them."""
 
 from monitor.core.jit import Array, byte_at, i64, inline, kernel, u64, word_at
-from monitor.decode.scan import (
+from monitor.decode.syntax import (
     COLON,
     ESCAPED_STRING,
     MINUS,

@@ -23,8 +23,10 @@ from monitor.decode.members import (
     split,
     whole,
 )
+from monitor.decode.path_tree import build_tree
 from monitor.decode.payloads import Payloads
-from monitor.decode.scan import (
+from monitor.decode.scan import scan
+from monitor.decode.syntax import (
     ABSENT,
     CONTAINER,
     ESCAPED_STRING,
@@ -33,8 +35,6 @@ from monitor.decode.scan import (
     OPEN_OBJECT,
     SPAN,
     STRING,
-    build_tree,
-    scan,
 )
 
 MAX_BATCH_ROWS = 100_000

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.jit import Array, Record, byte_at, i64, inline, kernel
-from monitor.decode.scan import (
+from monitor.decode.syntax import (
     CLOSE_ARRAY,
     CLOSE_OBJECT,
     COLON,

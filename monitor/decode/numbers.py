@@ -7,7 +7,7 @@ import numpy as np
 from monitor.config.values import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from monitor.core.events import NO_TIME
 from monitor.core.jit import Array, as_bytes, byte_at, i64, inline, kernel
-from monitor.decode.scan import (
+from monitor.decode.syntax import (
     COLON,
     COMMA,
     FAILED,

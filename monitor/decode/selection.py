@@ -13,7 +13,7 @@ from monitor.core.jit import Array
 from monitor.decode.fields import Fields
 from monitor.decode.mapping import Mapping
 from monitor.decode.payloads import Payloads
-from monitor.decode.scan import ABSENT, NULL
+from monitor.decode.syntax import ABSENT, NULL
 
 Tests = list[tuple[str, tuple[str, ...]]]  # Conditions, of which several may share a path.
 

@@ -17,12 +17,12 @@ from rich.live import Live
 from monitor.config.daemon import Config, LogConfig
 from monitor.config.kafka import KafkaConfig
 from monitor.config.values import Address
-from monitor.daemon import Daemon
+from monitor.daemon.logs import make_logger, quiet_libraries
+from monitor.daemon.loop import Daemon
 from monitor.demo import task
 from monitor.demo.screen import Screen
 from monitor.demo.senders import Send, http_sender, kafka_sender
 from monitor.demo.traffic import Traffic
-from monitor.logs import make_logger, quiet_libraries
 from monitor.web.board import Board
 
 _FRAME_S = 0.2

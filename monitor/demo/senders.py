@@ -9,7 +9,7 @@ from kafka import errors as kafka_errors
 from monitor.config.kafka import KafkaConfig
 from monitor.config.task import Stream
 from monitor.errors import UserError
-from monitor.sources.kafka_clients import open_admin, open_producer
+from monitor.sources.kafka.clients import open_admin, open_producer
 from monitor.web.board import Board
 
 Send = Callable[[Stream, list[bytes]], None]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from monitor.core.counts import CLASS_BITS, DUEL, part_of, split_cell, split_group
 from monitor.core.jit import Array
-from monitor.core.scores import chance_of_at_most
+from monitor.core.scores.matrices import chance_of_at_most
+from monitor.core.windows.counts import CLASS_BITS, DUEL, part_of, split_cell, split_group
 from monitor.evaluation.scoring import Json, Scoring
 
 _SIGNIFICANCE = 0.05

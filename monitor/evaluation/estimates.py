@@ -4,7 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.core.counts import (
+from monitor.core.jit import Array, kernel
+from monitor.core.join.rows import NO_CLASS
+from monitor.core.scores.codes import RIVALS
+from monitor.core.scores.matrices import Matrices, share
+from monitor.core.windows.counts import (
     KEYS,
     RIVAL,
     SCORE,
@@ -13,10 +17,6 @@ from monitor.core.counts import (
     split_cell,
     split_group,
 )
-from monitor.core.jit import Array, kernel
-from monitor.core.rows import NO_CLASS
-from monitor.core.score_codes import RIVALS
-from monitor.core.scores import Matrices, share
 from monitor.evaluation.scoring import BASIC_RATIOS, Json, Scoring, plain
 
 _FEWEST_PAIRS, _FEWEST_OF_A_CLASS = 200, 20

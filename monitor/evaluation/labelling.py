@@ -5,8 +5,12 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from monitor.config.values import format_rough_duration
-from monitor.core.cells import delay_ms_at
-from monitor.core.counts import (
+from monitor.core.jit import Array
+from monitor.core.join.rows import NO_CLASS
+from monitor.core.scores.matrices import share, wilson_interval
+from monitor.core.scores.ranking import Ranking, chance_above
+from monitor.core.windows.cells import delay_ms_at
+from monitor.core.windows.counts import (
     DELAY,
     KEYS,
     TOTALS,
@@ -16,10 +20,6 @@ from monitor.core.counts import (
     split_cell,
     split_group,
 )
-from monitor.core.jit import Array
-from monitor.core.ranking import Ranking, chance_above
-from monitor.core.rows import NO_CLASS
-from monitor.core.scores import share, wilson_interval
 from monitor.evaluation.scoring import Json, Scoring, plain, records
 
 Sign = Literal["only_positives", "only_flagged", "uneven_coverage", "late_misses", "odd_scores"]

@@ -3,10 +3,10 @@
 from monitor.config.values import format_time
 from monitor.core.alerts.causes import likely_cause
 from monitor.core.alerts.notice import Notice
-from monitor.core.counts import RIVAL, SCORE, WHOLE, add, add_up, negated, sum_of
-from monitor.core.scores import METRICS
+from monitor.core.scores.matrices import METRICS
 from monitor.core.snapshot import Snapshot
-from monitor.core.view import WindowView
+from monitor.core.windows.counts import RIVAL, SCORE, WHOLE, add, add_up, negated, sum_of
+from monitor.core.windows.view import WindowView
 from monitor.evaluation.alerts import describe_alert
 from monitor.evaluation.labelling import Coverage, Delays
 from monitor.evaluation.model import Past, Question, describe_model

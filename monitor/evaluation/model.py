@@ -8,10 +8,18 @@ import numpy as np
 
 from monitor.config.alerts import DropRule
 from monitor.core.alerts.notice import alerts_on
-from monitor.core.counts import KEYS, NO_COUNTS, SCORE, WHOLE, part_of, split_cell, split_group
 from monitor.core.jit import Array
-from monitor.core.ranking import Ranking
+from monitor.core.scores.ranking import Ranking
 from monitor.core.snapshot import Snapshot
+from monitor.core.windows.counts import (
+    KEYS,
+    NO_COUNTS,
+    SCORE,
+    WHOLE,
+    part_of,
+    split_cell,
+    split_group,
+)
 from monitor.evaluation.comparison import describe_comparisons
 from monitor.evaluation.estimates import describe_estimates, expected_matrix
 from monitor.evaluation.labelling import Coverage, Delays, Sign, describe_labels, warnings

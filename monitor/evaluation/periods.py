@@ -4,8 +4,11 @@ import numpy as np
 
 from monitor.config.values import DAY_MS, format_time
 from monitor.core.catalog import Series
-from monitor.core.cells import Changes
-from monitor.core.counts import (
+from monitor.core.jit import Array, kernel
+from monitor.core.snapshot import Snapshot
+from monitor.core.task import Task
+from monitor.core.windows.cells import Changes
+from monitor.core.windows.counts import (
     NO_COUNTS,
     SERIES_BITS,
     WHOLE,
@@ -16,9 +19,6 @@ from monitor.core.counts import (
     pile_up,
     sum_of,
 )
-from monitor.core.jit import Array, kernel
-from monitor.core.snapshot import Snapshot
-from monitor.core.task import Task
 from monitor.errors import UserError
 from monitor.evaluation.estimates import describe_estimates
 from monitor.evaluation.labelling import Coverage, Delays

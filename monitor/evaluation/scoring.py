@@ -7,9 +7,9 @@ import numpy as np
 
 from monitor.config.task import TaskConfig
 from monitor.core.catalog import Names
-from monitor.core.counts import KEYS, NO_COUNTS, TOTALS, split_cell
 from monitor.core.jit import Array
-from monitor.core.scores import Matrices, Ratio, undercounted, wilson_interval
+from monitor.core.scores.matrices import Matrices, Ratio, undercounted, wilson_interval
+from monitor.core.windows.counts import KEYS, NO_COUNTS, TOTALS, split_cell
 
 Json = dict[str, Any]
 

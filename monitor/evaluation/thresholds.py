@@ -3,8 +3,8 @@
 import numpy as np
 
 from monitor.core.jit import Array
-from monitor.core.ranking import Ranking
-from monitor.core.score_codes import decode_scores, encode_scores
+from monitor.core.scores.codes import decode_scores, encode_scores
+from monitor.core.scores.ranking import Ranking
 from monitor.evaluation.scoring import BASIC_RATIOS, Json, Scoring, plain
 
 RANKING_SCORES = ("roc_auc", "average_precision", "calibration_error")

@@ -6,7 +6,7 @@ from typing import Any
 
 from monitor.config.task import Stream
 from monitor.core.jit import Array
-from monitor.files.base import DataFile
+from monitor.sources.files.base import DataFile
 
 EXAMPLES = 3
 

@@ -14,16 +14,16 @@ from monitor.config.text import list_some
 from monitor.config.values import class_key
 from monitor.decode.mapping import Mapping as Paths
 from monitor.errors import UserError
-from monitor.files.base import DataFile, fold
-from monitor.files.decoder import FileDecoder
-from monitor.files.formats import open_file
-from monitor.files.json_file import JsonLinesFile
 from monitor.report.loader import Loader
 from monitor.report.progress import ShowProgress
 from monitor.report.request import Request
 from monitor.report.settings import fit_to_labels, read_settings
 from monitor.report.spool import Spool
 from monitor.report.timeline import Rows
+from monitor.sources.files.base import DataFile, fold
+from monitor.sources.files.decoder import FileDecoder
+from monitor.sources.files.formats import open_file
+from monitor.sources.files.json_file import JsonLinesFile
 
 _SCORES = "predictions.fields.scores"
 _SCORE_PREFIX = "score_"

@@ -7,11 +7,11 @@ import numpy as np
 
 from monitor.config.task import Stream, TaskConfig
 from monitor.config.values import format_duration, format_rough_duration
-from monitor.core.counts import SERIES_BITS, distinct
 from monitor.core.events import DELETION, LABEL
 from monitor.core.jit import Array
+from monitor.core.join.rows import NO_CLASS
 from monitor.core.ledger import Ledger
-from monitor.core.rows import NO_CLASS
+from monitor.core.windows.counts import SERIES_BITS, distinct
 from monitor.report.account import EXAMPLES, Account
 from monitor.report.timeline import Rows, compact
 

@@ -12,18 +12,18 @@ from monitor.config.task import TaskConfig
 from monitor.core.catalog import Catalog, Names
 from monitor.core.events import FILTERED, INVALID, LABEL, PREDICTION, Block, Cause
 from monitor.core.jit import Array
-from monitor.core.rows import NO_CLASS
-from monitor.core.score_codes import NO_SCORE
+from monitor.core.join.rows import NO_CLASS
+from monitor.core.scores.codes import NO_SCORE
 from monitor.decode.decoder import REMEDIES
 from monitor.decode.payloads import Payloads
 from monitor.errors import UserError
-from monitor.files.base import Batch
-from monitor.files.cells import as_text
-from monitor.files.decoder import FileDecoder
 from monitor.report.account import Account
 from monitor.report.progress import ShowProgress
 from monitor.report.spool import Spool
 from monitor.report.timeline import Rows
+from monitor.sources.files.base import Batch
+from monitor.sources.files.cells import as_text
+from monitor.sources.files.decoder import FileDecoder
 
 Item = TypeVar("Item")
 

@@ -12,7 +12,7 @@ from monitor.core.alerts.floors import FIRING_CHANCE
 from monitor.core.alerts.notice import AlertId, Notice
 from monitor.core.jit import Array
 from monitor.core.merge import NO_EVENTS
-from monitor.core.scores import hit_rate_at
+from monitor.core.scores.matrices import hit_rate_at
 from monitor.core.task import Task
 from monitor.evaluation.alerts import describe_alert
 from monitor.evaluation.periods import Periods

@@ -8,8 +8,8 @@ from monitor.config.paths import NOWHERE
 from monitor.config.settings import Settings
 from monitor.config.task import MAX_SEGMENT_VALUES, TaskConfig
 from monitor.errors import UserError
-from monitor.files.base import DataFile
 from monitor.report.request import Request
+from monitor.sources.files.base import DataFile
 
 _ID, _LABEL_ID = "predictions.fields.id", "labels.fields.id"
 _TIME, _LABEL_TIME = "predictions.fields.time", "labels.fields.time"

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.core.arrival import EARLIEST_MS
-from monitor.core.counts import distinct
 from monitor.core.events import EVENT, LABEL, NO_TIME
 from monitor.core.jit import Array, kernel
-from monitor.core.rows import NO_CLASS
+from monitor.core.join.rows import NO_CLASS
+from monitor.core.windows.counts import distinct
 from monitor.report.spool import Spool
 
 _FETCHED_AT_ONCE = 1 << 19

@@ -1,1 +1,1 @@
-"""Where payloads come from."""
+"""Where payloads come from: Kafka, HTTP bodies and files."""

@@ -8,8 +8,10 @@ import numpy as np
 from monitor.core.jit import Array, as_bytes, byte_at, inline, kernel
 from monitor.decode.headers import encode_headers
 from monitor.decode.mapping import TooManyEventsError
+from monitor.decode.path_tree import build_tree
 from monitor.decode.payloads import RECORD, Payloads
-from monitor.decode.scan import (
+from monitor.decode.scan import scan
+from monitor.decode.syntax import (
     BACKSLASH,
     CLOSE_ARRAY,
     CLOSE_OBJECT,
@@ -19,9 +21,7 @@ from monitor.decode.scan import (
     OPEN_OBJECT,
     QUOTE,
     SPAN,
-    build_tree,
     peek,
-    scan,
     skip_space,
 )
 from monitor.decode.vectors import WIDTH, bytes_between, first_of

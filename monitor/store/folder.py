@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from monitor.config.task import TaskConfig
 from monitor.core.arrays import ArrayKey, Arrays
-from monitor.core.join import RowChanges
+from monitor.core.join.join import RowChanges
 from monitor.core.ledger import Ledger
 from monitor.core.snapshot import Checkpoint
 from monitor.core.task import Task

@@ -14,8 +14,8 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from crc32c import crc32c
 
-from monitor.core.join import RowChanges
-from monitor.core.rows import ROW
+from monitor.core.join.join import RowChanges
+from monitor.core.join.rows import ROW
 from monitor.store.damage import DamagedStateError
 
 # A frame: the CRC32C of the rest, two counts, then the slots held, the slots freed, and the rows.

@@ -11,11 +11,11 @@ from aiohttp import web
 from monitor.config.task import STREAMS
 from monitor.config.values import format_time
 from monitor.core.snapshot import Snapshot
+from monitor.daemon.rejections import RejectionLog
 from monitor.evaluation.alerts import describe_alert
 from monitor.evaluation.live import describe_briefly, describe_window
 from monitor.evaluation.model import Question
 from monitor.evaluation.scoring import Json
-from monitor.rejections import RejectionLog
 from monitor.web.board import Board
 from monitor.web.refusals import RefusalError, find_watch, until_saved
 

@@ -4,9 +4,9 @@ import time
 from dataclasses import replace
 
 from monitor.config.daemon import Config
+from monitor.daemon.status import Status
+from monitor.daemon.watch import Watch
 from monitor.notify.courier import Courier
-from monitor.status import Status
-from monitor.watch import Watch
 
 WEDGED_AFTER_S = 45.0
 WEDGED = "the main loop, or a write to the disk, has hung"

@@ -6,9 +6,9 @@ import itertools
 
 from monitor.config.task import Stream
 from monitor.core.events import INVALID, Block
+from monitor.daemon.solo import SoloWatch
 from monitor.decode.mapping import TooManyEventsError
 from monitor.decode.payloads import Payloads, joined
-from monitor.solo import SoloWatch
 
 _Lot = dict[asyncio.Future[Block | None], Payloads]
 

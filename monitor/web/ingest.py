@@ -12,9 +12,9 @@ from aiohttp.http_exceptions import HttpProcessingError
 
 from monitor.config.task import Stream
 from monitor.core.events import FILTERED, INVALID, Block
+from monitor.daemon.solo import SoloWatch
 from monitor.decode.decoder import explain
 from monitor.decode.mapping import TooManyEventsError
-from monitor.solo import SoloWatch
 from monitor.sources.http_body import MAX_BODY_EVENTS, BadBodyError, split_body, with_headers
 from monitor.web.board import Board
 from monitor.web.gathering import Gatherer

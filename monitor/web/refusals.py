@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from aiohttp import web
 
-from monitor.watch import UnavailableError, Watch
+from monitor.daemon.watch import UnavailableError, Watch
 from monitor.web.board import Board
 
 SAVE_TIMEOUT_S = 30.0

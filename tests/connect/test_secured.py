@@ -6,7 +6,7 @@ import pytest
 
 from tests.services import eventually
 from tests.services.secured import PASSWORD, allow
-from tests.sources.test_kafka_security import cluster, files  # noqa: F401
+from tests.sources.kafka.test_security import cluster, files  # noqa: F401
 from tests.support.examples import MATRIX, events_for
 
 pytestmark = pytest.mark.campaign

@@ -17,13 +17,13 @@ from monitor.config.envelopes import ENVELOPES
 from monitor.config.task import TaskConfig
 from monitor.core.events import DELETION, FILTERED, INVALID, NO_TIME
 from monitor.core.jit import as_bytes
-from monitor.core.score_codes import RIVALS
+from monitor.core.scores.codes import RIVALS
 from monitor.decode.decoder import Decoder, explain
 from monitor.decode.fields import Fields
 from monitor.decode.mapping import Mapping, TooManyEventsError
 from monitor.decode.payloads import UNDECODABLE
-from monitor.decode.scan import SPAN, STRING
 from monitor.decode.selection import meets
+from monitor.decode.syntax import SPAN, STRING
 from tests.services import ROOT
 from tests.support import recipes
 from tests.support.recipes import (

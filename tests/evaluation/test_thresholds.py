@@ -3,7 +3,7 @@ import pytest
 from scipy.special import logit
 from sklearn import metrics
 
-from monitor.core.score_codes import decode_scores, encode_scores
+from monitor.core.scores.codes import decode_scores, encode_scores
 from tests.support.engine import Engine
 from tests.support.scored import binormal, evaluate, label, play, predict, sigmoid
 

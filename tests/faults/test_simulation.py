@@ -41,7 +41,7 @@ BUGS = {
     ),
     "journal not synced": ("store/journal.py", ("os.fsync(writer.fileno())", "pass")),
     "deduplication off": (
-        "core/pairing.py",
+        "core/join/pairing.py",
         ("row.stage == LABEL_ONLY or row.series == event.series", "row.stage == LABEL_ONLY"),
     ),
 }

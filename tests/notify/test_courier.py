@@ -10,7 +10,7 @@ import pytest
 from monitor.config.daemon import LogConfig
 from monitor.config.notify import NotifyConfig
 from monitor.core.alerts import outbox
-from monitor.logs import make_logger
+from monitor.daemon.logs import make_logger
 from monitor.notify import receivers
 from monitor.notify.courier import Courier
 from tests.services.receiver import HANG

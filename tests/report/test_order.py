@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from monitor.files import base, csv_file
 from monitor.report import spool, timeline
+from monitor.sources.files import base, csv_file
 from tests.support.reports import at, chunked, chunks, counted, only, problems, total, traffic
 
 ROWS = traffic(500)

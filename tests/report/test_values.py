@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from monitor.files import base, csv_file
+from monitor.sources.files import base, csv_file
 from tests.support.recipes import capture, ground_truth
 from tests.support.reports import counted, only, problems, total, traffic
 

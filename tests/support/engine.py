@@ -5,11 +5,11 @@ import json
 import numpy as np
 
 from monitor.config.task import STREAMS, TaskConfig
-from monitor.core.counts import split_cell, split_group
 from monitor.core.events import PUSHED, Layout
 from monitor.core.jit import as_bytes
 from monitor.core.snapshot import Checkpoint
 from monitor.core.task import Task
+from monitor.core.windows.counts import split_cell, split_group
 from monitor.decode.decoder import Decoder
 from monitor.decode.payloads import RECORD, Payloads
 from monitor.store.folder import TaskFolder

@@ -17,10 +17,11 @@ from monitor.config.task import STREAMS, TaskConfig
 from monitor.core.events import INVALID, Cause
 from monitor.core.jit import as_bytes
 from monitor.decode.decoder import Decoder
+from monitor.decode.path_tree import build_tree
 from monitor.decode.payloads import RECORD
-from monitor.decode.scan import build_tree, scan
+from monitor.decode.scan import scan
 from monitor.sources.http_body import BadBodyError, split_body
-from monitor.sources.kafka_batches import BadFetchError, Fetch, new_scratch
+from monitor.sources.kafka.batches import BadFetchError, Fetch, new_scratch
 from tests.support.engine import payloads_of
 
 EVENTS = [

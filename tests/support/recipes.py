@@ -11,7 +11,7 @@ import yaml
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from monitor.decode.payloads import Payloads
-from monitor.sources.kafka_batches import Fetch
+from monitor.sources.kafka.batches import Fetch
 from tests.services import ROOT
 
 TIME = "2027-01-02T03:04:05.678Z"

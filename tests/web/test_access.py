@@ -15,8 +15,8 @@ from pydantic import ValidationError
 
 from monitor.config.daemon import Config, LogConfig
 from monitor.config.web import WebConfig
-from monitor.logs import make_logger
-from monitor.status import Status
+from monitor.daemon.logs import make_logger
+from monitor.daemon.status import Status
 from monitor.web import server
 from monitor.web.board import Board
 from tests.services import eventually

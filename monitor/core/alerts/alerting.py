@@ -16,7 +16,7 @@ from monitor.core.alerts.outbox import Outbox, OutboxState
 from monitor.core.alerts.wording import write_notice
 from monitor.core.arrays import Arrays, numbered
 from monitor.core.catalog import Activity, Catalog
-from monitor.core.view import Hindsight, WindowView
+from monitor.core.windows.view import Hindsight, WindowView
 
 # On a backlog the counts show the past, which is no reason to page anyone.
 MAX_LAG_MS = 5 * MINUTE_MS

@@ -12,7 +12,11 @@ from monitor.config.task import TaskConfig
 from monitor.core.alerts.lineage import Lineages
 from monitor.core.alerts.notice import LikelyCause, Notice, RankingChange, SegmentChange
 from monitor.core.catalog import Names, SegmentField
-from monitor.core.counts import (
+from monitor.core.jit import Array
+from monitor.core.scores.codes import decode_scores
+from monitor.core.scores.matrices import Matrices, share
+from monitor.core.scores.ranking import Ranking
+from monitor.core.windows.counts import (
     SCORE,
     TOTALS,
     WHOLE,
@@ -22,11 +26,7 @@ from monitor.core.counts import (
     part_of,
     sum_of,
 )
-from monitor.core.jit import Array
-from monitor.core.ranking import Ranking
-from monitor.core.score_codes import decode_scores
-from monitor.core.scores import Matrices, share
-from monitor.core.view import Hindsight
+from monitor.core.windows.view import Hindsight
 
 _FEWEST_BEFORE, _FEWEST_AFTER = 50, 10  # Trials, and for the ranking, pairs of each class.
 _PAIRS_BEFORE, _TIMES_AS_MANY = 100_000, 10  # How far back the comparison reaches.

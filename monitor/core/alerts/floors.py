@@ -9,8 +9,8 @@ from monitor.config.alerts import FloorRule
 from monitor.config.task import TaskConfig
 from monitor.core.alerts.notice import AlertId, Finding, alert_id, rule_of
 from monitor.core.catalog import Activity
-from monitor.core.scores import chance_of_at_most, hit_rate_at
-from monitor.core.view import WindowView
+from monitor.core.scores.matrices import chance_of_at_most, hit_rate_at
+from monitor.core.windows.view import WindowView
 
 # How likely a window this bad (or this good) may be, for a model that sits exactly on the floor.
 FIRING_CHANCE = 0.001

@@ -10,9 +10,9 @@ from monitor.config.task import TaskConfig
 from monitor.core.alerts.bins import TRIAL
 from monitor.core.alerts.notice import AlertId, alert_id
 from monitor.core.catalog import NOT_RECORDED, Catalog
-from monitor.core.counts import CLASS_BITS, distinct, group_key, segment_value, split_group
 from monitor.core.events import concatenate
 from monitor.core.jit import Array
+from monitor.core.windows.counts import CLASS_BITS, distinct, group_key, segment_value, split_group
 
 
 class TrialSorter:

@@ -5,9 +5,9 @@ from typing import Any, cast
 from monitor.config.alerts import AnyRule, FloorRule, Metric
 from monitor.core.alerts.notice import AlertId, Finding, Matrix, Notice
 from monitor.core.catalog import UNNAMED, Names
-from monitor.core.counts import KEYS, TOTALS, split_cell, split_group
-from monitor.core.scores import hit_rate_at, score_of, wilson_interval
-from monitor.core.view import WindowView
+from monitor.core.scores.matrices import hit_rate_at, score_of, wilson_interval
+from monitor.core.windows.counts import KEYS, TOTALS, split_cell, split_group
+from monitor.core.windows.view import WindowView
 
 _FEW_TRIALS = 30  # A ratio of fewer is too rough for a headline.
 _ENDINGS = {

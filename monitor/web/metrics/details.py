@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from monitor.config.task import TaskConfig
-from monitor.core.counts import sum_of
 from monitor.core.snapshot import Snapshot
-from monitor.core.view import WindowView
+from monitor.core.windows.counts import sum_of
+from monitor.core.windows.view import WindowView
 from monitor.evaluation.estimates import as_matrices
 from monitor.evaluation.labelling import SIGNS, Delays
 from monitor.evaluation.live import past_of

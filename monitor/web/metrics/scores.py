@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from monitor.core.catalog import is_full
-from monitor.core.counts import KEYS, TOTALS, group_key, split_cell, split_group
 from monitor.core.jit import Array
-from monitor.core.scores import METRICS, Matrices, Ratio, wilson_interval
+from monitor.core.scores.matrices import METRICS, Matrices, Ratio, wilson_interval
 from monitor.core.snapshot import Snapshot
-from monitor.core.view import WindowView
+from monitor.core.windows.counts import KEYS, TOTALS, group_key, split_cell, split_group
+from monitor.core.windows.view import WindowView
 from monitor.evaluation.scoring import (
     AVERAGED_RATIOS,
     BASIC_RATIOS,

@@ -16,7 +16,7 @@ from monitor.core.alerts.notice import AlertId, alerts_on
 from monitor.core.events import Cause, GapCause
 from monitor.core.ledger import EVENT_OUTCOMES
 from monitor.core.snapshot import Snapshot
-from monitor.status import Status
+from monitor.daemon.status import Status
 from monitor.web.board import Board
 from monitor.web.metrics.details import Details
 from monitor.web.metrics.exposition import Sample, expose

@@ -3,7 +3,7 @@ import random
 import pytest
 from scipy.stats import binom
 
-from monitor.core.scores import chance_of_at_most
+from monitor.core.scores.matrices import chance_of_at_most
 from tests.support.engine import Engine
 from tests.support.examples import binary_matrix
 

@@ -1,0 +1,1 @@
+"""Pairs each prediction with its label, and reports every change as a delta."""

@@ -1,0 +1,1 @@
+"""Adds the join's deltas up: in sliding windows, and in the history."""
