@@ -9,8 +9,9 @@ KERNEL_SOURCES := $(shell grep -rl --include='*.py' -e monitor.core.jit -e numba
 demo: setup
 	$(BIN)/recallwatch demo $(ARGS)
 
+# More workers than cores, as many tests wait on a broker or a daemon.
 test: .venv/dev .venv/kernels
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -24,7 +24,12 @@ RECALL_ONLY = [{"metric": "recall"}]
 
 
 @pytest.mark.parametrize(
-    ("per_step", "start_hour", "batch_order"), [(5, 0, 1), (60, 0, 1), (60, 22, 1), (200, 3, -1)]
+    ("per_step", "start_hour", "batch_order"),
+    [
+        (5, 0, 1),
+        (200, 3, -1),
+        *(pytest.param(60, h, 1, marks=pytest.mark.campaign) for h in (0, 22)),
+    ],
 )
 def test_nightly_misses_page_nobody_until_recall_really_falls(per_step, start_hour, batch_order):
     engine = Engine(now_ms=START_MS + start_hour * HOUR_S * 1000)
