@@ -43,7 +43,7 @@ def options_for(benchmark, arguments):
 
 TARGETS = by_name(latency, answers, page, http, idle, commands, tenfold)
 USUAL = by_name(all_peers, limits) | WORKLOAD_BENCHMARKS | TARGETS
-USUAL |= by_name(restart, cluster, malformed, formats, binary_formats, files, cluster, detection)
+USUAL |= by_name(restart, cluster, malformed, formats, binary_formats, files, detection)
 # `drain` is a part of `all_peers`, and `hundred_million` takes 8 GB of memory and 10 GB of disk.
 BENCHMARKS = USUAL | by_name(drain, hundred_million)
 GROUPS = {"workloads": WORKLOAD_BENCHMARKS, "targets": TARGETS}

@@ -133,7 +133,7 @@ PEERS = {
     "tuned-per-core": Peer(_python("tuned_loop"), processes=os.cpu_count()),
     "streams": Peer(_streams("processor", "memory", "no-changelog")),
     "streams-changelog": Peer(_streams("processor", "memory", "changelog")),
-    "streams-rocksdb": Peer(_streams("processor", "rocksdb", "changelog"), is_slow=True),
+    "streams-rocksdb": Peer(_streams("processor", "rocksdb", "changelog")),
     "streams-dsl": Peer(_streams("dsl", "memory", "no-changelog"), is_slow=True),
     "streams-dsl-rocksdb": Peer(_streams("dsl", "rocksdb", "changelog"), is_slow=True),
     "plain": Peer(_python("plain_loop"), is_slow=True),

@@ -33,18 +33,18 @@ def either_fault(text):
     return (cut_short, with_new_class)[text[7] % 2](text)
 
 
-# Each with its ids. Those that are slow to write have fewer.
+# Each with its ids: 10 million events, or as many as make 5 GB.
 WORKLOADS = {
-    "small_batches": (1_000_000, Workload(small_batches=True)),
-    "zstd": (1_500_000, Workload(compression="zstd")),
-    "lz4": (1_500_000, Workload(compression="lz4")),
-    "features_2kb": (400_000, Workload(features=90)),
-    "partitions_64": (1_500_000, Workload(partitions=64)),
-    "models_100": (1_500_000, Workload(models=100)),
-    "classes_50": (1_500_000, Workload(classes=50)),
-    "segments_3": (1_500_000, Workload(segments=tuple(SEGMENTS))),
-    "invalid_1pc": (1_500_000, Workload(spoil=either_fault, spoil_one_in=100)),
-    "corrections": (1_000_000, Workload(corrected=True)),
+    "small_batches": (5_000_000, Workload(small_batches=True)),
+    "zstd": (5_000_000, Workload(compression="zstd")),
+    "lz4": (5_000_000, Workload(compression="lz4")),
+    "features_2kb": (2_000_000, Workload(features=90)),
+    "partitions_64": (5_000_000, Workload(partitions=64)),
+    "models_100": (5_000_000, Workload(models=100)),
+    "classes_50": (5_000_000, Workload(classes=50)),
+    "segments_3": (5_000_000, Workload(segments=tuple(SEGMENTS))),
+    "invalid_1pc": (5_000_000, Workload(spoil=either_fault, spoil_one_in=100)),
+    "corrections": (3_400_000, Workload(corrected=True)),
 }
 
 
