@@ -83,6 +83,8 @@ class Simulation:
             self._fetch(key, rng.choice([0, 1, 3, 20, 1000]), confirm=rng.random() < 0.7)
         elif action == "advance":
             self.task.advance()
+            if self.path and rng.random() < 0.5:
+                self._write(self.folder.write_ahead, self.task.take_changes(), self.task.clock_ms)
         elif action == "commit":
             self._commit()
         elif self.path and rng.random() < 0.4:
@@ -124,18 +126,25 @@ class Simulation:
         self.task.advance()
         self.snapshot = self.task.snapshot()
         checkpoint = self.task.checkpoint(self.snapshot)
-        while self.path:
+        if self.path and not self._write(self.folder.commit, checkpoint):
+            return
+        if check:
+            self._check()
+
+    def _write(self, write, *arguments):
+        """Retries as the daemon does. Returns False if it crashed first."""
+        while True:
             try:
-                self.folder.commit(checkpoint)
-                break
+                write(*arguments)
+                return True
             except OSError:
                 self.faults["full disk"] += 1
-                if self.random.random() < 0.3:
-                    return self._crash()
+                if self.random.random() >= 0.3:
+                    continue
             except CrashError:
                 self.faults["crash in a commit"] += 1
-                return self._crash()
-        return self._check() if check else None
+            self._crash()
+            return False
 
     def _crash(self):
         lose_power = self.random.random() < 0.5
