@@ -19,8 +19,7 @@ class _Part:
 
 
 def _select(part: _Part, wanted: Array) -> _Part:
-    whole = part.records.view(f"V{part.records.itemsize}")
-    return _Part(part.offset, whole[wanted].view(part.records.dtype), part.times_ms[wanted])
+    return _Part(part.offset, part.records.compress(wanted), part.times_ms[wanted])
 
 
 class Backlog:

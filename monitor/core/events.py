@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from monitor.config.task import Stream
-from monitor.core.jit import Array, kernel
+from monitor.core.jit import Array, kernel, whole
 
 EVENT = np.dtype(
     [
@@ -65,11 +65,9 @@ def predictions_in(parts: Iterable[Array]) -> list[Array]:
 
 
 def concatenate(parts: Sequence[Array]) -> Array:
-    """Copies whole records, where NumPy would go field by field."""
     if len(parts) == 1:
         return parts[0]
-    dtype = parts[0].dtype
-    return np.concatenate([part.view(f"V{dtype.itemsize}") for part in parts]).view(dtype)
+    return np.concatenate(list(map(whole, parts))).view(parts[0].dtype)
 
 
 @kernel

@@ -38,6 +38,11 @@ def as_bytes(buffer: Any) -> Array:
     return np.frombuffer(memoryview(buffer).toreadonly(), np.uint8)
 
 
+def whole(records: Array) -> Array:
+    """A view that NumPy copies record by record, where it would go field by field."""
+    return records.view(f"V{records.itemsize}")
+
+
 @inline
 def byte_at(data: Array, index: int) -> int:
     return i64(data[u64(index)])

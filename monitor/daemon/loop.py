@@ -132,7 +132,7 @@ class Daemon:
             self._check_reloadable(config)
             is_half_done = True
             self._adopt(config)
-        except UserError as error:
+        except (UserError, MemoryError) as error:
             if is_half_done:  # A task's state would not open. If an old one's will not, we exit.
                 self._adopt(running)
             self._log.error("config not reloaded; the old one is still running", error=str(error))

@@ -145,7 +145,7 @@ class SoloWatch(Watch):
 
     def _take_pushed(self, stream: Stream, block: Block, requests: Sequence[Block]) -> None:
         if self._task.pushed_backlog(stream) >= MAX_PUSHED_BACKLOG:
-            raise UnavailableError("too many events are waiting for Kafka to catch up")
+            raise UnavailableError("too many events are waiting for Kafka or the disk")
         now_ms = self._clock.now_ms()
         self._task.push(stream, block, now_ms)
         for request in requests:

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from structlog.typing import FilteringBoundLogger
 
@@ -15,7 +15,6 @@ from monitor.core.events import Delivery, Layout
 from monitor.core.snapshot import Snapshot
 from monitor.daemon.rejections import RejectionLog
 from monitor.daemon.status import Status
-from monitor.sources.kafka.reader import Destination
 
 Result = TypeVar("Result")
 Post = Callable[[Callable[[], None]], None]  # Runs a function on the thread that owns the state.
@@ -26,6 +25,12 @@ BUSY_COMMIT_S, IDLE_COMMIT_S = 0.2, 1.0
 
 class UnavailableError(Exception):
     """A change cannot be taken now. Asking again later is safe."""
+
+
+class _Inputs(Protocol):
+    def declare(self, layout: Layout, now_ms: int) -> None: ...
+
+    def deliver(self, delivery: Delivery, now_ms: int) -> None: ...
 
 
 class Watch(ABC):
@@ -115,7 +120,7 @@ def answer(waiters: list[Waiter], problem: str | None) -> None:
 
 
 def hand_over(
-    messages: Sequence[Layout | Delivery], to: Destination, rejections: RejectionLog, now_ms: int
+    messages: Sequence[Layout | Delivery], to: _Inputs, rejections: RejectionLog, now_ms: int
 ) -> bool:
     """Passes on what a reader has sent. Returns whether there were events in it."""
     has_events = False

@@ -14,7 +14,7 @@ from monitor.decode.fields import Fields
 from monitor.decode.members import Members, pick, scatter, split
 from monitor.decode.syntax import CONTAINER, NULL
 
-NO_CLASS, UNKNOWN_CLASS = -1, -2
+MISSING_CLASS, UNKNOWN_CLASS = -1, -2
 
 
 class Classes:
@@ -28,11 +28,11 @@ class Classes:
         return self._declared[class_key(name)]
 
     def read(self, fields: Fields, path: str) -> Array:
-        """Codes, NO_CLASS or UNKNOWN_CLASS."""
+        """Codes, MISSING_CLASS or UNKNOWN_CLASS."""
         column, is_unusable = fields.texts(path)
         codes = np.array(
             [
-                NO_CLASS if text is None else self._codes.get(class_key(text), UNKNOWN_CLASS)
+                MISSING_CLASS if text is None else self._codes.get(class_key(text), UNKNOWN_CLASS)
                 for text in column.values
             ],
             np.int16,
@@ -63,8 +63,8 @@ class Answers:
             scores = _or_else(by_class[:, self._positive], scores)
         if self._threshold is not None and self._positive is not None:
             by_score = np.where(scores >= self._threshold, self._positive, 1 - self._positive)
-            codes = np.where((codes == NO_CLASS) & ~np.isnan(scores), by_score, codes)
-        elif by_class is not None and (is_open := codes == NO_CLASS).any():
+            codes = np.where((codes == MISSING_CLASS) & ~np.isnan(scores), by_score, codes)
+        elif by_class is not None and (is_open := codes == MISSING_CLASS).any():
             # Of equals, the first listed wins. A class with no score might have had the highest,
             # and is what argmax picks.
             best = self._listed.take(by_class.take(self._listed, axis=1).argmax(axis=1))
@@ -97,7 +97,7 @@ class Answers:
         if is_class.any():
             spans = scatter(pick(spans, np.flatnonzero(is_class)), is_class)
             named = self._classes.read(Fields.of(fields.data, spans), "")
-            codes = np.where(codes == NO_CLASS, named, codes)
+            codes = np.where(codes == MISSING_CLASS, named, codes)
         return codes, scores
 
     def _class_scores(self, fields: Fields) -> Array | None:

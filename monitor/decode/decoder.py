@@ -23,7 +23,7 @@ from monitor.core.events import (
     reject,
 )
 from monitor.core.jit import Array, kernel
-from monitor.decode.classes import NO_CLASS, UNKNOWN_CLASS, Answers, Classes
+from monitor.decode.classes import MISSING_CLASS, UNKNOWN_CLASS, Answers, Classes
 from monitor.decode.fields import MAX_NAME_LENGTH, Fields
 from monitor.decode.ids import NO_ROW_NUMBER
 from monitor.decode.mapping import MAX_BATCH_ROWS, Mapping, Rows
@@ -207,7 +207,7 @@ def _set_classes(verdicts: Verdicts, codes: Array) -> None:
     np.copyto(verdicts["value"], codes, "unsafe", where=verdicts["kind"] != INVALID)
     if codes.min(initial=0) < 0:
         needs_class = verdicts["kind"] != DELETION
-        reject(verdicts, needs_class & (codes == NO_CLASS), Cause.no_class)
+        reject(verdicts, needs_class & (codes == MISSING_CLASS), Cause.no_class)
         reject(verdicts, needs_class & (codes == UNKNOWN_CLASS), Cause.unknown_class)
 
 

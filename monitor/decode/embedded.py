@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from monitor.core.jit import Array, as_bytes, byte_at, i64, inline, kernel
+from monitor.core.jit import Array, as_bytes, byte_at, i64, inline, kernel, u64
 from monitor.decode.syntax import (
     BACKSLASH,
     CLOSE_ARRAY,
@@ -47,7 +47,7 @@ _BASE64 = _table({digit: value for value, digit in enumerate(_BASE64_DIGITS)})
 
 @inline
 def _put(out: Array, at: int, byte: int) -> int:
-    out[np.uint64(at)] = byte
+    out[u64(at)] = byte
     return at + 1
 
 

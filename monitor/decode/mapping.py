@@ -9,7 +9,7 @@ import numpy as np
 from monitor.config.envelopes import NO_ENVELOPE, Envelope
 from monitor.config.paths import EACH, Match, Origin, Path, parse_paths
 from monitor.core.events import Cause
-from monitor.core.jit import Array, as_bytes
+from monitor.core.jit import Array, as_bytes, whole
 from monitor.decode.embedded import unescape, unpack
 from monitor.decode.fields import Fields
 from monitor.decode.headers import find_headers
@@ -21,7 +21,6 @@ from monitor.decode.members import (
     regroup,
     scatter,
     split,
-    whole,
 )
 from monitor.decode.path_tree import build_tree
 from monitor.decode.payloads import Payloads

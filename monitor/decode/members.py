@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.core.jit import Array, Record, byte_at, i64, inline, kernel
+from monitor.core.jit import Array, Record, byte_at, i64, inline, kernel, u64, whole
 from monitor.decode.syntax import (
     CLOSE_ARRAY,
     CLOSE_OBJECT,
@@ -25,7 +25,6 @@ from monitor.decode.syntax import (
 )
 
 _ALL = 1 << 62
-_WHOLE_SPAN = f"V{SPAN.itemsize}"
 
 
 class Members(NamedTuple):
@@ -92,7 +91,7 @@ def _split_one(data: Array, span: Record, of_objects: bool, most: int, out: Arra
         return 0
     count = 0
     while count < most:
-        position = _read_value(data, position + 1, stop, out[np.uint64(at + count)])
+        position = _read_value(data, position + 1, stop, out[u64(at + count)])
         is_key = of_objects and count % 2 == 0
         count += 1
         if position == stop and not is_key:
@@ -156,11 +155,6 @@ def regroup(members: Members, rows: Array) -> Members:
 def compact(spans: Array) -> Array:
     """Contiguous, as the kernels are compiled for that."""
     return np.ascontiguousarray(whole(spans)).view(SPAN)
-
-
-def whole(spans: Array) -> Array:
-    """A view that NumPy copies span by span, and not field by field."""
-    return spans.view(_WHOLE_SPAN)
 
 
 def pick(spans: Array, indexes: Array) -> Array:

@@ -36,7 +36,8 @@ MAX_DEPTH = 64
 # a value, or after the last, in the payload last scanned in full. One with the same seams is valid
 # JSON of the same shape.
 SEAM = np.dtype([("start", "i8"), ("length", "i8"), ("column", "i8"), ("before", "i8")])
-_BARE_VALUE, _TEXT, _OPENING, _CLOSED, _LAST = range(5)  # The middle two, of a wanted container.
+# What a seam stands before. A wanted array or object has one where it opens and closes.
+_BARE_VALUE, _TEXT, _OPENING, _CLOSED, _LAST = range(5)
 _MOST_SEAMS, _NO_SEAMS = 1024, 0
 
 

@@ -101,7 +101,7 @@ class TaskFolder:
         return sum(file.length for file in self._journal.files) + self._arrays_bytes
 
     def write_ahead(self, changes: RowChanges, clock_ms: int) -> None:
-        """Journals rows for the next commit to take in. It fails, and is retried, as that is."""
+        """Journals rows for the next commit to take in. After an error, it must be tried again."""
         self._journal.append(changes, clock_ms)
 
     def commit(self, checkpoint: Checkpoint) -> None:

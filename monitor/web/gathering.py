@@ -26,12 +26,14 @@ class Gatherer:
         if (watch, stream) not in self._lots:
             self._lots[watch, stream] = {}, asyncio.create_task(self._run(watch, stream))
         answer: asyncio.Future[Block | None] = asyncio.Future()
-        self._lots[watch, stream][0][answer] = payload
+        waiting, _ = self._lots[watch, stream]
+        waiting[answer] = payload
+        answer.add_done_callback(lambda _: waiting.pop(answer, None))  # If its request gives up.
         return answer
 
     async def _run(self, watch: SoloWatch, stream: Stream) -> None:
         waiting, _ = self._lots[watch, stream]
-        while lot := {answer: each for answer, each in waiting.items() if not answer.cancelled()}:
+        while lot := dict(waiting):
             waiting.clear()
             try:
                 blocks = await _save(watch, stream, list(lot.values()))

@@ -5,7 +5,10 @@ import signal
 import time
 
 import pytest
+from kafka import TopicPartition
 
+from monitor.config.kafka import KafkaConfig
+from monitor.sources.kafka.clients import open_consumer
 from tests.services import eventually
 from tests.services.proxy import Proxy
 from tests.support.examples import MATRIX, events_for, times
@@ -66,6 +69,21 @@ def test_an_outage_longer_than_the_horizon_is_not_silence(network, new_daemon, n
     proxy.is_cut = True
     assert daemon.stop(timeout_s=10) == 0
     proxy.is_cut = False
+
+
+def test_a_link_too_slow_for_a_whole_fetch_still_delivers(network):
+    _, proxy, topics = network
+    partition, records = TopicPartition(topics.create(1), 0), []
+    for _ in range(20):
+        topics.send(partition.topic, [{"id": n, "padding": "x" * 1000} for n in range(100)])
+    config, proxy.bytes_per_s = KafkaConfig(bootstrap_servers=[proxy.address]), 1_000_000
+    with open_consumer(config, request_timeout_ms=1000) as consumer:
+        consumer.assign([partition])
+        consumer.seek(partition, 0)
+        while len(records) < 500:
+            records += eventually(lambda: consumer.poll(100).get(partition, False), 20)
+    proxy.bytes_per_s = None
+    assert [record.offset for record in records] == list(range(len(records)))
 
 
 def test_another_cluster_is_refused_until_the_config_names_it(broker, topics, network, new_daemon):

@@ -1,6 +1,7 @@
 """A changed config keeps what is stored, and a half-filled window never passes for whole."""
 
 import math
+import resource
 import signal
 
 import pytest
@@ -114,6 +115,13 @@ def test_sighup_reloads_and_a_bad_file_changes_nothing(new_daemon):
     assert daemon.post("churn", "labels", {"id": 1, "label": 1})[0] == 200
     assert daemon.scrape().matrix() == HIT
     assert daemon.scrape().value("config_last_reload_successful") == 1
+
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (500_000, 500_000))
+    daemon.config["tasks"]["churn"] = {"ids_on_disk": True}
+    daemon.write_config()
+    daemon.process.send_signal(signal.SIGHUP)
+    eventually(lambda: any("no room" in entry["error"] for entry in daemon.logs(refused)))
+    assert daemon.post("churn", "labels", {"id": 2, "label": 1})[0] == 200
 
 
 def test_a_reload_that_can_reopen_neither_config_exits_with_the_reason(new_daemon):

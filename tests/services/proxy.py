@@ -1,8 +1,9 @@
-"""A TCP proxy on loopback that can go silent, as a broken network does."""
+"""A TCP proxy on loopback that can go slow or silent, as a broken network does."""
 
 import contextlib
 import socket
 import threading
+import time
 
 
 class Proxy:
@@ -10,7 +11,7 @@ class Proxy:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self.address = f"127.0.0.1:{self.port}"
-        self.is_cut = False
+        self.is_cut, self.bytes_per_s = False, None
 
     def forward_to(self, port):
         threading.Thread(target=self._accept, args=(port,), daemon=True).start()
@@ -41,5 +42,7 @@ class Proxy:
                 has_lost_bytes |= self.is_cut
                 if not has_lost_bytes:
                     sink.sendall(data)
+                if rate := self.bytes_per_s:
+                    time.sleep(len(data) / rate)
         with contextlib.suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.config.task import STREAMS, TaskConfig
-from monitor.core.jit import Array, kernel
+from monitor.core.jit import Array, kernel, whole
 from monitor.core.join.deadlines import sweep
 from monitor.core.join.growing import GrowingArray, Memory
 from monitor.core.join.pairing import apply_events
@@ -29,7 +29,6 @@ from monitor.core.windows.counts import SEGMENT_BITS, SERIES_BITS, segment_value
 _FIRST_ROWS = 1 << 14
 _MAX_ROWS_PER_BUCKET = 1.75
 _CHEAP_BUCKETS = 1 << 23
-_WHOLE_ROW = np.dtype(f"V{ROW.itemsize}")
 
 
 class Deltas(NamedTuple):
@@ -143,7 +142,7 @@ class Join:
         for slots, rows, freed in history:
             used = max(used, int(slots.max(initial=0)) + 1)
             self._rows.reserve(used)
-            self._rows.items.view(_WHOLE_ROW)[slots] = rows.view(_WHOLE_ROW)
+            whole(self._rows.items)[slots] = whole(rows)
             self._rows.items["stage"][freed[freed < used]] = FREE
         self._control["rows_used"] = used
         self._rehash(used)

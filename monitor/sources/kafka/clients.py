@@ -18,6 +18,7 @@ from kafka.net.selector import NetworkSelector
 from monitor.config.kafka import KafkaConfig, SaslConfig
 from monitor.config.section import KeyedError
 from monitor.sources.kafka.problems import LoginError, is_refusal
+from monitor.sources.kafka.slow_links import fit_fetches_to_link
 from monitor.sources.kafka.sockets import read_in_place
 from monitor.sources.kafka.tokens import TokenError, msk_tokens, oauth_tokens
 
@@ -123,7 +124,9 @@ def _open(client_type: Any, config: KafkaConfig, settings: dict[str, Any]) -> It
         }
         try:
             client = client_type(**defaults | security | settings)
-            if client_type is KafkaProducer:
+            if client_type is KafkaConsumer:
+                fit_fetches_to_link(client)
+            elif client_type is KafkaProducer:
                 # Its own thread closes its network, once what it has is sent or has expired.
                 cleanup.pop_all()
                 cleanup.callback(threading.Thread(target=client.close, daemon=True).start)

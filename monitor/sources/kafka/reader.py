@@ -35,7 +35,7 @@ _BUSY_SURVEY_S, _IDLE_SURVEY_S = 0.1, 1.0
 # A record reaches the broker a little after its producer has stamped it.
 _PRODUCER_DELAY_MS = 200
 _MAX_SURVEYS_KEPT = 64
-_GLANCE_MS = 10
+_GLANCE_MS, _GLANCING_S = 10, 1.0  # After that long with no events, the clock is stalled.
 _SMALLEST_SHARE = 4096
 _RETRY_S, _LOGIN_RETRY_S = 1.0, 5.0
 _STUCK_S = 30.0
@@ -43,7 +43,7 @@ _READ_HISTORY = "they are behind the task's clock; to read them, move the task's
 
 
 class Destination(Protocol):
-    """A task, or in a cluster the router that stands for it. Any thread may ask it things."""
+    """A task, or in a cluster the router that stands for it. The reader's thread asks these."""
 
     config: TaskConfig
     is_holding: bool
@@ -51,10 +51,6 @@ class Destination(Protocol):
 
     @property
     def clock_ms(self) -> int: ...
-
-    def declare(self, layout: Layout, now_ms: int) -> None: ...
-
-    def deliver(self, delivery: Delivery, now_ms: int) -> None: ...
 
     def owns(self, key: InputId) -> bool: ...
 
@@ -171,7 +167,8 @@ class KafkaReader:
         fetcher = RawFetcher(consumer)
         # For each partition, the end offsets not yet reached, and when each was the end.
         goals: dict[InputId, deque[tuple[int, int]]] = {key: deque() for key in logs.partitions}
-        surveyed_at, working_at = -_IDLE_SURVEY_S, time.monotonic()
+        surveyed_at = -_IDLE_SURVEY_S
+        fetched_at = working_at = time.monotonic()
         while not self._stopping.is_set():
             is_awaited = self._task.is_holding and not all(goals.values())
             interval_s = _BUSY_SURVEY_S if is_awaited else _IDLE_SURVEY_S
@@ -184,7 +181,7 @@ class KafkaReader:
             lagging = [
                 k for k, ahead in goals.items() if ahead and logs.partitions[k] not in paused
             ]
-            if paused:
+            if paused and time.monotonic() - fetched_at < _GLANCING_S:
                 # A broker takes one fetch at a time, and a paused partition may resume at any
                 # moment: an empty fetch must not keep it waiting.
                 fetches = fetcher.poll(_GLANCE_MS, _GLANCE_MS)
@@ -192,6 +189,7 @@ class KafkaReader:
                 fetches = fetcher.poll(round(1000 * min(interval_s, 0.5)), 500)
             if deliveries := [d for p, fetch in fetches for d in self._decode(inputs[p], fetch)]:
                 self._deliver(deliveries)
+                fetched_at = time.monotonic()
             if fetches or not lagging:
                 working_at = time.monotonic()
                 # Only a fetch shows that a topic may be read, and only its answer sets this mark.
