@@ -103,7 +103,7 @@ def limits(broker, topics, runs, scale):
 
 def _workload_benchmark(ids, workload):
     def benchmark(broker, topics, runs, scale, peers=("tuned-per-core", "streams")):
-        """A workload that recallwatch was not tuned for, beside the fastest peers."""
+        """Another shape of traffic, beside the fastest peers."""
         with passing_backlog(topics, ids * scale, workload) as backlog:
             print(f"  {backlog.events:,} events", flush=True)
             race(broker, backlog, runs, peers, target=1)

@@ -45,10 +45,15 @@ class Run:
     work: Cost
 
 
+def peak_bytes(process):
+    """0 once it has exited."""
+    peak_kb = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+    return int(peak_kb[1]) * 1024 if peak_kb else 0
+
+
 def cost_of(process, started_at):
     seconds = time.perf_counter() - started_at
-    peak_kb = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]
-    return Cost(seconds, sum(psutil.Process(process.pid).cpu_times()[:2]), int(peak_kb) * 1024)
+    return Cost(seconds, sum(psutil.Process(process.pid).cpu_times()[:2]), peak_bytes(process))
 
 
 def scratch_folder():

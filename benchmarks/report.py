@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from benchmarks.measure import Cost, scratch_folder
+from benchmarks.measure import Cost, peak_bytes, repeating, scratch_folder
 from tests.services import ROOT
 
 CHUNK = 5000
@@ -46,15 +46,17 @@ def write_rows(path, rows):
 
 def run(*command):
     """The cost of a whole process, and the JSON that it printed."""
-    started_at = time.perf_counter()
+    started_at, peaks = time.perf_counter(), []
     with subprocess.Popen(
         [sys.executable, "-m", *command], cwd=ROOT, stdout=subprocess.PIPE
     ) as process:
-        output = process.stdout.read()
+        # Its own `ru_maxrss` would include this process's peak, which it inherits.
+        with repeating(lambda: peaks.append(peak_bytes(process)), 0.05):
+            output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, f"{command} failed"
     seconds, cpu_seconds = time.perf_counter() - started_at, usage.ru_utime + usage.ru_stime
-    return Cost(seconds, cpu_seconds, usage.ru_maxrss * 1024), json.loads(output)
+    return Cost(seconds, cpu_seconds, max(peaks)), json.loads(output)
 
 
 def check(report, expected):

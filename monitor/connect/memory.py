@@ -8,7 +8,7 @@ from monitor.connect.survey import Survey, time_span
 from monitor.core.join.rows import ROW
 
 _ID_BYTES = ROW.itemsize + 4  # With its hash bucket.
-_PROCESS_BYTES = 410e6  # While it drains a backlog; see docs/performance.md.
+_PROCESS_BYTES = 370e6  # While it drains a backlog; see docs/performance.md.
 
 
 def describe_memory(survey: Survey, config: TaskConfig) -> Iterator[str]:
@@ -31,7 +31,7 @@ def describe_memory(survey: Survey, config: TaskConfig) -> Iterator[str]:
     yield f"about {_rounded(ids)} ids will be held, in {_size(ids * _ID_BYTES)} {where}"
     yield (
         f"at {_rounded(rate * DAY_MS)} predictions a day, as over {format_rough_duration(span_ms)};"
-        f" the process takes up to {_size(_PROCESS_BYTES)} more"
+        f" the process takes about {_size(_PROCESS_BYTES)} more"
     )
 
 

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # From malloc.h.
+# A Kafka response of 8 MB must come from the heap, as mapping fresh pages for each is slow.
 _SETTINGS = {_ARENA_MAX: 1, _MMAP_THRESHOLD: 9 << 20, _TRIM_THRESHOLD: 24 << 20}
 
 

@@ -181,6 +181,7 @@ class SoloWatch(Watch):
         return _Write(partial(self._folder.commit, checkpoint), snapshot, waiters)
 
     def _begin(self, write: _Write) -> None:
+        """Does nothing if the write is under way already."""
         if not self._attempt:
             self.writing_since = time.monotonic()
             self._write, self._attempt = write, self._writer.submit(write.run)

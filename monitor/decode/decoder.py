@@ -128,11 +128,14 @@ class Decoder:
             np.putmask(records["timestamp_ms"], numbers > 0, SAME_RECORD)
             np.putmask(numbers, _by_row(rows, rows.counts == 1), NO_ROW_NUMBER)
         if self._needs_ids:
-            ids = fields.ids(self._roles["id"], None if self._rows_have_ids else numbers)
+            hashes, is_unusable = ids = fields.ids(
+                self._roles["id"], None if self._rows_have_ids else numbers
+            )
             if self._is_labels and tombstones is not None and is_tombstone is not None:
                 self._tombstones.identify(tombstones, np.flatnonzero(is_tombstone), *ids, kinds)
-            self._judge_ids(verdicts, *ids)
-        hashes = ids[0] if self._needs_ids else np.zeros((len(records), 2), np.uint64)
+            self._judge_ids(verdicts, hashes, is_unusable)
+        else:
+            hashes = np.zeros((len(records), 2), np.uint64)
         times_ms = fields.times(*self._roles["time"])
         reject(verdicts, times_ms == BAD_TIME, Cause.bad_time)
         block = Block(np.empty(len(records), EVENT))
