@@ -128,11 +128,11 @@ class Decoder:
             np.putmask(records["timestamp_ms"], numbers > 0, SAME_RECORD)
             np.putmask(numbers, _by_row(rows, rows.counts == 1), NO_ROW_NUMBER)
         if self._needs_ids:
-            hashes, is_unusable = ids = fields.ids(
-                self._roles["id"], None if self._rows_have_ids else numbers
-            )
+            row_numbers = None if self._rows_have_ids else numbers
+            hashes, is_unusable = fields.ids(self._roles["id"], row_numbers)
             if self._is_labels and tombstones is not None and is_tombstone is not None:
-                self._tombstones.identify(tombstones, np.flatnonzero(is_tombstone), *ids, kinds)
+                places = np.flatnonzero(is_tombstone)
+                self._tombstones.identify(tombstones, places, hashes, is_unusable, kinds)
             self._judge_ids(verdicts, hashes, is_unusable)
         else:
             hashes = np.zeros((len(records), 2), np.uint64)

@@ -227,6 +227,7 @@ class Fetch:
     @cached_property
     def _is_intact(self) -> bool:
         """Checks all the batches in one call, as one for each can cost more than their records."""
+        # Even with no batch, so that the warm-up's empty fetch loads the kernel.
         _chain_checksums(self._writable, self._starts, self._headers)
         if not len(self._starts):
             return True
